@@ -1,0 +1,1 @@
+"""Random forests with exact splits at histogram speed."""
