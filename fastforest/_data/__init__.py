@@ -1,0 +1,31 @@
+"""Frames, arrays, targets and weights, turned into the typed arrays that the kernels read."""
+
+from .levels import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
+from .limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_ROWS
+from .schema import Schema
+from .state import decode_values, encode_values
+from .targets import read_groups, read_labels, read_targets
+from .values import Columns, Values, n_rows, take_rows
+from .weights import class_weights, read_weights
+
+__all__ = [
+    "FIRST_LEVEL_CODE",
+    "MAX_CLASSES",
+    "MAX_COLUMNS",
+    "MAX_LEVELS",
+    "MAX_ROWS",
+    "MISSING_CODE",
+    "UNSEEN_CODE",
+    "Columns",
+    "Schema",
+    "Values",
+    "class_weights",
+    "decode_values",
+    "encode_values",
+    "n_rows",
+    "read_groups",
+    "read_labels",
+    "read_targets",
+    "read_weights",
+    "take_rows",
+]

@@ -1,0 +1,196 @@
+"""What a model knows about the columns it was fitted on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+
+from .column import UnusableColumnError
+from .doubles import fits_double
+from .features import NUMBER, Feature, Kind, infer_feature, read_feature
+from .from_numpy import native_numbers
+from .from_sparse import read_sparse
+from .levels import FIRST_LEVEL_CODE
+from .limits import check_level_count, check_shape
+from .selection import check_unique, chosen_categories, match_columns
+from .state import State, decode_schema, encode_schema
+from .table import Name, Table, as_table
+from .union import check_same_names, join_features
+from .values import Values, collect_columns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Schema:
+    """The names, kinds and levels of a model's columns. `names` is None for plain arrays.
+
+    A "category" column is read as int32 codes: 0 for an unseen level, 1 for missing, and 2 + i
+    for `levels[i]`. An "ordered" one is read as the position in its levels, or NaN.
+    """
+
+    names: tuple[Name, ...] | None
+    features: tuple[Feature, ...]
+
+    @classmethod
+    def infer(
+        cls, X: Any, categorical_features: Any = "from_dtype", like: Schema | None = None
+    ) -> tuple[Schema, Values]:
+        """The schema of training data, and its values.
+
+        With `like`, the columns are that schema's, in its order and under its names. Their kinds
+        and levels still come from X; `union` reconciles the two.
+        """
+        table = _feature_table(X)
+        names = table.names if like is None else like.names
+        n_columns = table.shape[1] if like is None else like.n_columns
+        check_unique(names or ())
+        positions = match_columns(table, names, n_columns, "the fitted model")
+        chosen = chosen_categories(categorical_features, names, n_columns)
+
+        if sparse.issparse(X):
+            if chosen:
+                raise ValueError(
+                    "categorical_features cannot be used with sparse X. Pass a dense array or a "
+                    "frame, or leave categorical_features at its default."
+                )
+            return cls(names, (NUMBER,) * n_columns), read_sparse(X)
+        if not chosen and (matrix := _plain_matrix(table, positions)) is not None:
+            return cls(names, (NUMBER,) * n_columns), matrix
+
+        features, pairs, typed = [], [], table.names is not None
+        for j, position in enumerate(positions):
+            is_category = None if chosen is None else j in chosen
+            try:
+                feature, pair = infer_feature(table.read_column(position), is_category, typed)
+            except UnusableColumnError as error:
+                raise error.about(f"Column {_label(names, j)!r}") from None
+            if feature.levels is not None:
+                check_level_count(len(feature.levels.values), _label(names, j))
+            features.append(feature)
+            pairs.append(pair)
+        return cls(names, tuple(features)), collect_columns(pairs)
+
+    def read(self, X: Any, owner: str) -> Values:
+        """The values of new data, read as in training. `owner` names the estimator in errors."""
+        table = _feature_table(X)
+        positions = match_columns(table, self.names, self.n_columns, owner)
+        if sparse.issparse(X):
+            if not self.takes_plain_arrays:
+                j = next(j for j, kind in enumerate(self.kinds) if kind != "number")
+                raise ValueError(
+                    f"{owner} was fitted with {self.features[j].describe()} in column "
+                    f"{self.labels[j]!r}, which sparse X cannot hold. Pass dense data."
+                )
+            return read_sparse(X)
+        if self.takes_plain_arrays and (matrix := _plain_matrix(table, positions)) is not None:
+            return matrix
+
+        pairs, typed = [], table.names is not None
+        try:
+            for feature, position in zip(self.features, positions, strict=True):
+                pairs.append(read_feature(feature, table.read_column(position), typed))
+        except UnusableColumnError as error:
+            raise error.about(f"Column {_label(self.names or table.names, len(pairs))!r}") from None
+        return collect_columns(pairs)
+
+    @classmethod
+    def union(cls, schemas: Sequence[Schema]) -> tuple[Schema, list[dict[int, np.ndarray]]]:
+        """The schema with every level of `schemas`, and how each one's codes change.
+
+        Each input gets {column: new code of each old code}, for the columns where those differ.
+        """
+        if not schemas:
+            raise ValueError("There are no schemas to join. Pass at least one.")
+        first = schemas[0]
+        for other in schemas[1:]:
+            check_same_names(first.names, first.n_columns, other.names, other.n_columns)
+        features = []
+        recodings: list[dict[int, np.ndarray]] = [{} for _ in schemas]
+        for j, parts in enumerate(zip(*(schema.features for schema in schemas), strict=True)):
+            feature, changes = join_features(parts, _label(first.names, j))
+            features.append(feature)
+            for index, codes in changes.items():
+                recodings[index][j] = codes
+        return cls(first.names, tuple(features)), recodings
+
+    def to_state(self) -> State:
+        """A JSON-able dict and plain numeric arrays, from which `from_state` rebuilds this."""
+        return encode_schema(self.names, self.features)
+
+    @classmethod
+    def from_state(cls, meta: Any, arrays: Any) -> Schema:
+        """Rebuild a schema; ValueError for anything that `to_state` could not have written."""
+        return cls(*decode_schema(meta, arrays))
+
+    def __reduce__(self) -> tuple[Any, State]:
+        return Schema.from_state, self.to_state()
+
+    def __repr__(self) -> str:
+        return f"<Schema of {self.n_columns} columns>"
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.features)
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        """A new array for scikit-learn's `feature_names_in_`; None unless all names are str."""
+        if self.names is None or not all(isinstance(name, str) for name in self.names):
+            return None
+        return np.array(self.names, dtype=object)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Names for display: "x0", "x1" and so on for a plain array."""
+        return tuple(_label(self.names, j) for j in range(self.n_columns))
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(feature.kind for feature in self.features)
+
+    @cached_property
+    def levels(self) -> tuple[np.ndarray | None, ...]:
+        return tuple(None if levels is None else levels.values for _, levels in self.features)
+
+    @cached_property
+    def n_codes(self) -> np.ndarray:
+        """The number of codes of each unordered category, and 0 for every other column."""
+        counts = [
+            len(levels.values) + FIRST_LEVEL_CODE if levels and kind == "category" else 0
+            for kind, levels in self.features
+        ]
+        array = np.array(counts, np.int32)
+        array.flags.writeable = False
+        return array
+
+    @cached_property
+    def takes_plain_arrays(self) -> bool:
+        """Whether a 2-D float array of the right width can go to the kernels as it is."""
+        return self.features.count(NUMBER) == self.n_columns
+
+
+def _label(names: tuple[Name, ...] | None, position: int) -> str:
+    return f"x{position}" if names is None else str(names[position])
+
+
+def _no_column(position: int) -> NoReturn:
+    raise AssertionError("Sparse input is not read by column.")
+
+
+def _feature_table(X: Any) -> Table:
+    # Sparse input takes part in the checks of shape and width, and is then read whole.
+    table = Table(X.shape, _no_column) if sparse.issparse(X) else as_table(X)
+    check_shape(table.shape)
+    return table
+
+
+def _plain_matrix(table: Table, positions: Sequence[int]) -> np.ndarray | None:
+    """The table as one array that the kernels can read, if it is one with its columns in order."""
+    matrix = table.matrix
+    if matrix is None or matrix.dtype.kind not in "fiub" or positions != range(table.shape[1]):
+        return None
+    return native_numbers(matrix) if fits_double(matrix) else None
