@@ -43,14 +43,15 @@ def fits_double(numbers: np.ndarray) -> bool:
 
 def to_doubles(column: Column) -> Doubles:
     """A column of numbers or times with NaN for missing, not copied if it is that already."""
-    column = expand(column)
+    if column.codes is not None:
+        column = expand(column)
     values, missing, residual = column.values, column.missing, None
     kind = values.dtype.kind
     if kind in "mM":
         values, residual = _split_times(values)
     elif kind == "O":
         values, residual = _split_objects(values)
-    elif not fits_double(values):
+    elif kind != "f" and not fits_double(values):
         values, residual = _split_integers(values)
     if missing is not None:
         # A float32 NaN widens each dtype only as far as its values need.

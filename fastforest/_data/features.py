@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -16,11 +18,12 @@ Kind = Literal["number", "datetime", "duration", "category", "ordered"]
 _PLURALS = {"number": "numbers", "datetime": "dates", "duration": "durations", "text": "text"}
 
 
-class Feature(NamedTuple):
+@dataclass(frozen=True)
+class Feature:
     kind: Kind
     levels: Levels | None = None
 
-    @property
+    @cached_property
     def content(self) -> str:
         return self.kind if self.levels is None else self.levels.content
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .column import Column, Content, UnusableColumnError, empty_column, text_column, unusable
-from .doubles import LARGEST_EXACT_INTEGER, NANOSECONDS_PER_TICK, nanoseconds_per_tick
+from .doubles import LARGEST_EXACT_INTEGER, NANOSECONDS_PER_TICK, extremes, nanoseconds_per_tick
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
@@ -63,7 +63,7 @@ def native_times(times: np.ndarray) -> np.ndarray:
     if unit not in ("ns", "us"):
         longest = _LONGEST_YEARS * 365 * NANOSECONDS_PER_TICK["D"] // NANOSECONDS_PER_TICK[unit]
         # NaT is the most negative integer, which abs leaves negative.
-        if np.abs(times.view(np.int64)).max(initial=0) > longest:
+        if extremes(np.abs(times.view(np.int64)))[1] > longest:
             raise UnusableColumnError(
                 f"holds a time beyond {_LONGEST_YEARS:,} years. Check its unit ({unit})."
             )

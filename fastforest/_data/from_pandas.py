@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,23 @@ from .from_numpy import read_numpy
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
+def _public_column_array(frame: Any, position: int) -> Any:
+    return frame.iloc[:, position].array
+
+
+# The private accessor takes 1 microsecond; any public way builds a Series, and takes 17 or more.
+_column_array = getattr(pd.DataFrame, "_get_column_array", _public_column_array)
+
+
 def read_frame_column(frame: Any, position: int) -> Column:
-    # The private accessor takes 1 microsecond; the public way builds a Series, and takes 17.
-    if hasattr(pd.DataFrame, "_get_column_array"):
-        return read_pandas(frame._get_column_array(position))
-    return read_pandas(frame.iloc[:, position].array)
+    return read_pandas(_column_array(frame, position))
+
+
+def frame_names(frame: Any) -> list[Any]:
+    labels = frame.columns.array
+    if isinstance(labels, pd.arrays.ArrowStringArray):  # Several times quicker than tolist.
+        return labels.__arrow_array__().to_pylist()
+    return frame.columns.tolist()
 
 
 def frame_matrix(frame: Any) -> np.ndarray | None:
@@ -35,15 +48,13 @@ def read_pandas(array: Any) -> Column:
     if isinstance(array, np.ndarray):
         return read_numpy(array)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        from .from_arrow import read_arrow
-
-        return read_arrow(array.__arrow_array__())
+        return _arrow_reader()(array.__arrow_array__())
     if isinstance(array, pd.Categorical):
         return _read_categorical(array)
     if isinstance(array, _NULLABLE):
-        missing = array.isna()
-        values = array.to_numpy(array.dtype.numpy_dtype, na_value=array.dtype.type(0))
-        return Column("number", values, missing if missing.any() else None)
+        missing, dtype = array.isna(), array.dtype.numpy_dtype
+        values = array.to_numpy(dtype, na_value=dtype.type(0))
+        return Column("number", values, missing if np.count_nonzero(missing) else None)
     if isinstance(array, (pd.arrays.DatetimeArray, pd.arrays.TimedeltaArray)):
         return read_numpy(array.asi8.view(f"{array.dtype.kind}8[{array.unit}]"))  # Stored in UTC.
     if isinstance(array, pd.arrays.PeriodArray):
@@ -51,6 +62,14 @@ def read_pandas(array: Any) -> Column:
     if isinstance(array, pd.arrays.IntervalArray):  # The levels that `cut` and `qcut` make.
         return text_column([_interval_name(each) for each in array])
     return read_numpy(np.asarray(array))
+
+
+@cache
+def _arrow_reader() -> Callable[[Any], Column]:
+    """pandas works without pyarrow. Cached, as an import statement costs a microsecond a column."""
+    from .from_arrow import read_arrow
+
+    return read_arrow
 
 
 def _interval_name(interval: Any) -> str | None:

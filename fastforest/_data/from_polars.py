@@ -18,7 +18,7 @@ _WIDER_THAN_NUMPY = frozenset({"Decimal", "Int128", "UInt128"})
 
 def read_polars(series: Any) -> Column:
     dtype = series.dtype
-    name = type(dtype).__name__
+    name = dtype.base_type().__name__
     if name in _NATIVE:
         return read_numpy(series.to_numpy())  # Nulls become NaN or NaT, and zones UTC.
     if name == "String":
@@ -44,15 +44,29 @@ def read_polars(series: Any) -> Column:
     raise unusable(f"values of type {dtype}")
 
 
+def read_expected_text(series: Any) -> Column:
+    """Read what is probably text without asking for its dtype, which lists an Enum's levels."""
+    if len(series) <= FEW_VALUES:
+        items = series.to_list()
+        if set(map(type, items)) <= {str, type(None)}:
+            return text_column(items)
+    elif series.to_physical().dtype.is_unsigned_integer():
+        present = series.drop_nulls()
+        if len(present) == 0 or isinstance(present[0], str):
+            return _read_text(series)
+    return read_polars(series)
+
+
 def _read_text(series: Any) -> Column:
     """Read strings, an Enum or a Categorical, touching only the levels that occur."""
     if len(series) <= FEW_VALUES:
         return text_column(series.to_list())
-    if series.dtype == pl.String:
+    physical = series.to_physical()
+    if physical.dtype == pl.String:
         # A mapping of our own keeps these strings out of the one that polars shares globally.
         private = hasattr(pl, "Categories")
-        series = series.cast(pl.Categorical(pl.Categories.random()) if private else pl.Categorical)
-    physical = series.to_physical()
+        hashed = pl.Categorical(pl.Categories.random()) if private else pl.Categorical
+        physical = series.cast(hashed).to_physical()
     if physical.null_count():
         physical = physical.cast(pl.Int64).fill_null(-1)
     distinct, codes = factorize(physical.to_numpy())

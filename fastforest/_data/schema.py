@@ -90,9 +90,11 @@ class Schema:
             return matrix
 
         pairs, typed = [], table.names is not None
+        read_text = table.read_text or table.read_column
         try:
             for feature, position in zip(self.features, positions, strict=True):
-                pairs.append(read_feature(feature, table.read_column(position), typed))
+                read = read_text if feature.content == "text" else table.read_column
+                pairs.append(read_feature(feature, read(position), typed))
         except UnusableColumnError as error:
             raise error.about(f"Column {_label(self.names or table.names, len(pairs))!r}") from None
         return collect_columns(pairs)
@@ -154,14 +156,14 @@ class Schema:
 
     @cached_property
     def levels(self) -> tuple[np.ndarray | None, ...]:
-        return tuple(None if levels is None else levels.values for _, levels in self.features)
+        return tuple(None if each.levels is None else each.levels.values for each in self.features)
 
     @cached_property
     def n_codes(self) -> np.ndarray:
         """The number of codes of each unordered category, and 0 for every other column."""
         counts = [
-            len(levels.values) + FIRST_LEVEL_CODE if levels and kind == "category" else 0
-            for kind, levels in self.features
+            len(levels) + FIRST_LEVEL_CODE if levels is not None and kind == "category" else 0
+            for kind, levels in zip(self.kinds, self.levels, strict=True)
         ]
         array = np.array(counts, np.int32)
         array.flags.writeable = False
@@ -170,7 +172,7 @@ class Schema:
     @cached_property
     def takes_plain_arrays(self) -> bool:
         """Whether a 2-D float array of the right width can go to the kernels as it is."""
-        return self.features.count(NUMBER) == self.n_columns
+        return self.kinds.count("number") == self.n_columns
 
 
 def _label(names: tuple[Name, ...] | None, position: int) -> str:

@@ -27,21 +27,29 @@ class Table(NamedTuple):
     read_column: Callable[[int], Column]
     names: tuple[Name, ...] | None = None
     matrix: np.ndarray | None = None  # All the data, where it is one array already.
+    read_text: Callable[[int], Column] | None = None  # Quicker, for a column fitted as text.
 
 
 def as_table(data: Any) -> Table:
     """View a frame, series, array or list. One-dimensional data is column 0."""
     if isinstance(data, (np.ndarray, list, tuple)):
         return _array_table(data)
+    if isinstance(data, (nw.DataFrame, nw.LazyFrame, nw.Series)):
+        return as_table(data.to_native())
     if libraries.is_pandas_dataframe(data):
-        from .from_pandas import frame_matrix, read_frame_column
+        from .from_pandas import frame_matrix, frame_names, read_frame_column
 
-        names = plain_names(data.columns.tolist())
+        names = plain_names(frame_names(data))
         return Table(data.shape, partial(read_frame_column, data), names, frame_matrix(data))
     if libraries.is_polars_dataframe(data):
-        from .from_polars import read_polars
+        from .from_polars import read_expected_text, read_polars
 
-        return Table(data.shape, lambda j: read_polars(data.to_series(j)), tuple(data.columns))
+        return Table(
+            data.shape,
+            lambda j: read_polars(data.to_series(j)),
+            tuple(data.columns),
+            read_text=lambda j: read_expected_text(data.to_series(j)),
+        )
     arrow = libraries.get_pyarrow()
     if arrow is not None and isinstance(data, (arrow.Table, arrow.RecordBatch)):
         from .from_arrow import read_arrow
@@ -49,8 +57,6 @@ def as_table(data: Any) -> Table:
         return Table(data.shape, lambda j: read_arrow(data.column(j)), tuple(data.schema.names))
     if (read_series := _series_reader(data)) is not None:
         return Table((len(data),), lambda _: read_series(data))
-    if isinstance(data, (nw.DataFrame, nw.Series)) or libraries.is_narwhals_dataframe(data):
-        return as_table(data.to_native())
     if libraries.is_into_dataframe(data):
         return as_table(nw.from_native(data, eager_only=True).to_arrow())
     if hasattr(data, "collect"):

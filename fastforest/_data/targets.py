@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from .column import Column, UnusableColumnError
 from .doubles import to_doubles
@@ -132,6 +131,9 @@ def _target_table(y: Any, n_rows: int, warn_on_column: bool) -> Table:
             f"[{n_rows}, {table.shape[0]}]. y needs one value for each row of X."
         )
     if warn_on_column and table.shape[1:] == (1,):
+        # Imported here because scikit-learn imports pandas and pyarrow where they are installed.
+        from sklearn.exceptions import DataConversionWarning
+
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. "
             "Pass a series, or y.ravel().",
