@@ -31,7 +31,8 @@ def draw_chart(results: Mapping[str, Any], path: Path) -> None:
     fit = panels[SPEEDS[0].title]
     names = sorted(records, key=lambda name: -fit[name].ratio if name in fit else 0)
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(10, 1.3 + 0.27 * len(names)), layout="constrained")
+        figure = Figure(figsize=(10, 1.4 + 0.27 * len(names)), layout="constrained")
+        figure.get_layout_engine().set(w_pad=0.12, h_pad=0.08)
         all_axes = figure.subplots(1, len(panels), sharey=True)
         for axes, (title, found) in zip(all_axes, panels.items(), strict=True):
             _draw_panel(axes, title, found, names)
@@ -58,11 +59,11 @@ def _draw_panel(axes: Axes, title: str, found: Mapping[str, Lead], names: list[s
     ticks = range(math.ceil(low), math.floor(high) + 1)
     ticks = [tick for tick in ticks if tick % math.ceil(len(ticks) / 4) == 0]
     axes.set_xticks(ticks, [f"{2.0**tick:g}x" for tick in ticks])
-    axes.set_xlim(low - 0.03 * (high - low), high + 0.7 * (high - low))  # Room for the labels.
+    axes.set_xlim(low - 0.03 * (high - low), high + 0.8 * (high - low))  # Room for the labels.
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.tick_params(length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(FAINT)
     if mean := mean_ratio(found):
-        title += f": {format_ratio(mean)} (geometric mean)"
+        title += f"\ngeometric mean {format_ratio(mean)}"
     axes.set_title(title, loc="left", size=9, weight="bold")

@@ -227,11 +227,9 @@ def portable_arguments(arguments: Sequence[str]) -> list[str]:
         if flag in ("--data-dir", "--results-dir"):
             if not equals:
                 next(remaining, None)
-        elif flag.startswith("--") and equals:
-            kept += [flag, Path(value).name]
         else:
-            kept.append(Path(argument).name)
-    return kept
+            kept += [flag, value] if flag.startswith("--") and equals else [argument]
+    return [Path(word).name if Path(word).is_absolute() else word for word in kept]
 
 
 def describe_hardware() -> str:

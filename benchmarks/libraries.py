@@ -21,6 +21,7 @@ from benchmarks.suites import Forest
 
 Predictor = Callable[[Any], np.ndarray]
 ONNX_FILE = "forest.onnx"
+IN_BAG_SHARE = 1 - 1 / math.e
 
 
 class UnsupportedError(Exception):
@@ -63,13 +64,27 @@ class _ByteCounter:
         self.total += memoryview(data).nbytes
 
 
+def _counting_draws(forest: Forest) -> dict[str, Any]:
+    """The parameters for a library whose leaf size counts bootstrap draws, not distinct rows.
+
+    Left at 20, oneDAL and YDF grow 40 to 60% more nodes than scikit-learn does.
+    """
+    parameters = dict(forest.parameters)
+    if parameters.get("min_samples_leaf", 1) > 1:
+        parameters["min_samples_leaf"] = round(parameters["min_samples_leaf"] / IN_BAG_SHARE)
+    return parameters
+
+
 class ScikitLearn(Adapter):
     module = "sklearn.ensemble"
+
+    def parameters(self) -> Mapping[str, Any]:
+        return self.forest.parameters
 
     def fit(self, problem: Problem, seed: int) -> Any:
         name = self.forest.family + problem.estimator_suffix
         model = getattr(importlib.import_module(self.module), name)(
-            self.forest.trees, n_jobs=self.threads, random_state=seed, **self.forest.parameters
+            self.forest.trees, n_jobs=self.threads, random_state=seed, **self.parameters()
         )
         return model.fit(problem.X_train, problem.y_train, sample_weight=problem.sample_weight)
 
@@ -83,6 +98,9 @@ class FastForest(ScikitLearn):
 
 class OneDal(ScikitLearn):
     module = "sklearnex.ensemble"
+
+    def parameters(self) -> Mapping[str, Any]:
+        return _counting_draws(self.forest)
 
     def predictor(self, model: Any, threads: int) -> Predictor:
         import daal4py
@@ -101,7 +119,7 @@ class Ydf(Adapter):
     def fit(self, problem: Problem, seed: int) -> Any:
         import ydf
 
-        parameters = dict(self.forest.parameters)
+        parameters = _counting_draws(self.forest)
         max_depth = parameters.pop("max_depth", None)
         leaf_size = parameters.pop("min_samples_leaf", 1)
         plain = self.forest.family == "RandomForest" and problem.sample_weight is None

@@ -82,7 +82,9 @@ def choose_libraries(options: argparse.Namespace) -> list[str]:
     return chosen
 
 
-def read_earlier_race(options: argparse.Namespace) -> dict[str, Any]:
+def read_earlier_race(options: argparse.Namespace, destination: Path) -> dict[str, Any]:
+    if options.peers_from.resolve() == destination.resolve():
+        raise BenchmarkError(f"this race would overwrite {destination}: copy it to another name")
     earlier = harness.read_json(options.peers_from)
     if (earlier.get("suite"), earlier.get("threads"), earlier["run"]["hardware"]) != (
         options.suite,
@@ -166,16 +168,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     cases, libraries = choose_cases(options), choose_libraries(options)
     packages = [package for name in libraries for package in LIBRARIES[name].packages.values()]
     run = harness.describe_run(packages)
+    path = options.results_dir / f"{options.suite}.json"
     earlier_cases = {}
     if options.peers_from:
-        earlier = read_earlier_race(options)
+        earlier = read_earlier_race(options, path)
         earlier_cases = earlier["cases"]
         run["peers_date"] = earlier["run"].get("peers_date", earlier["run"]["date"])
-        run["versions"] = earlier["run"]["versions"] | run["versions"]
+        for package, version in earlier["run"]["versions"].items():
+            if run["versions"].setdefault(package, version) != version:
+                run["versions"][package] += f" ({version} in the peers' run)"
 
     records: dict[str, Any] = {}
     results = {"run": run, "suite": options.suite, "threads": options.threads, "cases": records}
-    path = options.results_dir / f"{options.suite}.json"
     for name, case in cases.items():
         try:
             records[name] = race_case(name, case, libraries, options, earlier_cases.get(name, {}))

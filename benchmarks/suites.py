@@ -39,8 +39,10 @@ def main_suite(data_dir: Path | None) -> dict[str, Case]:
 
 def shapes_suite(_: Path | None) -> dict[str, Case]:
     return {
-        "200_rows": Case(lambda: blobs(200)),
-        "5000_columns": Case(lambda: blobs(1_000, n_features=5_000, n_redundant=200)),
+        "200_rows": Case(lambda: blobs(200, n_clusters_per_class=2)),
+        "5000_columns": Case(
+            lambda: blobs(1_000, n_features=5_000, n_redundant=200, n_clusters_per_class=2)
+        ),
         "100_classes": Case(lambda: blobs(ROWS // 2, n_classes=100, n_clusters_per_class=1)),
         "binary_columns": Case(lambda: synthetic.mostly_binary(ROWS)),
         "heavy_ties": Case(lambda: synthetic.heavy_ties(ROWS)),
@@ -49,12 +51,12 @@ def shapes_suite(_: Path | None) -> dict[str, Case]:
         "float64": Case(lambda: blobs(ROWS, dtype=np.float64)),
         "fortran_order": Case(lambda: blobs(ROWS).with_features(np.asfortranarray)),
         "pandas_frame": Case(lambda: synthetic.as_frames(blobs(ROWS))),
-        "max_depth_8": Case(lambda: blobs(2 * ROWS), Forest(parameters={"max_depth": 8})),
+        "max_depth_8": Case(lambda: blobs(ROWS), Forest(parameters={"max_depth": 8})),
         "min_samples_leaf_20": Case(
             lambda: friedman(ROWS), Forest(parameters={"min_samples_leaf": 20})
         ),
         "10_trees": Case(lambda: blobs(5 * ROWS), Forest(10)),
-        "1000_trees": Case(lambda: blobs(ROWS // 5), Forest(1_000)),
+        "1000_trees": Case(lambda: blobs(ROWS // 10), Forest(1_000)),
         "million_row_batch": Case(
             lambda: blobs(ROWS // 5, test_rows=1_000_000), batch_sizes=(1, 10, 1_000)
         ),

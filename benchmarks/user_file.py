@@ -30,7 +30,10 @@ def load_file(path: Path, target: str, task: Task | None = None) -> Problem:
             f"a race needs at least {FEWEST_ROWS} and 1"
         )
     task = _choose_task(target, y, target_is_text, task)
-    X = np.column_stack([_as_numbers(name, values)[0] for name, values in columns.items()])
+    features = {name: _as_numbers(name, values) for name, values in columns.items()}
+    if coded := [name for name, (_, is_text) in features.items() if is_text]:
+        print(f"text columns, given as codes: {', '.join(coded)}")
+    X = np.column_stack([numbers for numbers, _ in features.values()])
     return fill_gaps(split_problem(X[labelled], y, task))
 
 
@@ -42,9 +45,7 @@ def _read_columns(path: Path) -> dict[str, np.ndarray]:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             return duckdb.read_parquet(str(path)).fetchnumpy()
-        return duckdb.read_csv(
-            str(path), header=True, sample_size=-1, na_values=MISSING_MARKERS
-        ).fetchnumpy()
+        return duckdb.read_csv(str(path), sample_size=-1, na_values=MISSING_MARKERS).fetchnumpy()
     except duckdb.Error as error:
         raise BenchmarkError(
             f"cannot read {path.name} as UTF-8 CSV, TSV or Parquet: {first_line(error)}"
@@ -59,7 +60,10 @@ def _as_numbers(name: str, column: np.ndarray) -> tuple[np.ndarray, bool]:
     if values.dtype.kind in "mM":
         values = values.astype(f"{values.dtype.kind}8[ms]").astype(np.int64) / 1000
     elif values.dtype.kind == "O":
+        # The reader keeps padding, and so misses a padded marker.
         values = np.array([str(value).strip() for value in values], dtype=object)
+        filled = ~np.isin(values, MISSING_MARKERS)
+        present[present], values = filled, values[filled]
     try:
         numbers[present] = values.astype(np.float64)
     except ValueError:
