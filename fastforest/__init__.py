@@ -1,1 +1,40 @@
 """Random forests with exact splits at histogram speed."""
+
+from importlib import import_module
+from typing import Any
+
+import fastforest._kernels  # noqa: F401  (first, so that an unbuilt checkout says so)
+from fastforest._estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+
+__version__ = "0.1.0"
+
+_ON_DEMAND = {
+    "QuantileForestRegressor": "_estimators.quantile",
+    "load": "_model_file",
+    "merge": "_merging",
+    "tune": "_tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_DEMAND:
+        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+    if name in ("dask", "explain", "export", "plot"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

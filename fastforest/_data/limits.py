@@ -1,6 +1,6 @@
 """The largest input that a forest takes."""
 
-MAX_ROWS = 2**31 - 1
+MAX_ROWS = 2**30
 MAX_COLUMNS = 2**24
 MAX_CLASSES = 65_535  # Over all outputs.
 MAX_LEVELS = 2**22  # For each column.

@@ -1,0 +1,1 @@
+"""The scikit-learn-facing classes: parameters in, fitted attributes out."""

@@ -1,0 +1,171 @@
+"""What forests and single trees share: reading data, planning a fit, and holding its result."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import NotFittedError
+
+from fastforest._data import Schema, n_rows, read_groups, read_weights
+from fastforest._estimators.display import Displayed
+from fastforest._estimators.examples import Examples, Plan
+from fastforest._estimators.parameters import RULES, Rule, check_parameter, resolve_settings
+from fastforest._estimators.persistence import Persistent
+from fastforest._forest.aggregation import as_table, each_leaf
+from fastforest._forest.coding import fingerprint
+from fastforest._forest.forest import Forest
+from fastforest._forest.paths import decision_paths
+from fastforest._forest.sampling import plan_sampling
+from fastforest._forest.settings import FORMULAS, Outputs
+from fastforest._forest.threads import count_threads
+from fastforest._forest.training import Training
+from fastforest._kernels.table import Table
+
+PLAIN_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
+    """A fit reads `Examples`, makes a `Plan`, grows it, and only then changes the estimator."""
+
+    _rules: ClassVar[dict[str, list[Rule]]] = {}
+    """Parameter rules that differ from the common ones; merged along the bases."""
+    _is_ensemble: ClassVar[bool]
+    _forest: Forest
+    _schema: Schema
+    _classes: list[np.ndarray] | None
+    _derived: dict[str, Any]
+    """Worked out from the forest on demand, and never saved."""
+
+    criterion: str
+    n_jobs: int | None
+    categorical_features: Any
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Takes a constructor's `locals()`."""
+        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
+        """The classes, if any, and rows x outputs of class codes or numbers."""
+        raise NotImplementedError
+
+    def _row_weights(self, examples: Examples) -> np.ndarray | None:
+        return examples.sample_weight
+
+    def _cuts_at_random(self) -> bool:
+        return False
+
+    def _check_parameters(self) -> None:
+        rules = dict(RULES)
+        for base in reversed(type(self).__mro__):
+            rules |= vars(base).get("_rules", {})
+        for name, value in vars(self).items():
+            if name in rules:
+                check_parameter(type(self).__name__, name, value, rules[name])
+
+    def _read_examples(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, like: Schema | None = None
+    ) -> Examples:
+        """With `like`, columns and category codes extend those of that earlier schema."""
+        schema, values = Schema.infer(X, self.categorical_features, like=like)
+        if like is not None:
+            schema = Schema.union([like, schema])[0]
+            values = schema.read(X, type(self).__name__)
+        count = n_rows(values)
+        classes, targets = self._read_targets(y, count)
+        weights, group_codes = read_weights(sample_weight, count), read_groups(groups, count)
+        mark = fingerprint(values, targets, count_threads(self.n_jobs)) if self._is_ensemble else 0
+        training = Training(values, schema.n_codes, targets)
+        return Examples(schema, training, classes, weights, group_codes, mark)
+
+    def _plan(self, examples: Examples, seeds: list[int]) -> Plan:
+        parameters, classes = vars(self), examples.classes
+        n_outputs = examples.training.targets.shape[1]
+        sizes = (1,) * n_outputs if classes is None else tuple(map(len, classes))
+        outputs = Outputs(FORMULAS[self.criterion], sizes, classes is not None)
+        settings = resolve_settings(
+            parameters, outputs, examples.schema, examples.n_rows, self._cuts_at_random()
+        )
+        sampler, weights = plan_sampling(
+            examples.n_rows,
+            self._row_weights(examples),
+            examples.groups,
+            bootstrap=parameters.get("bootstrap", False),
+            replace=parameters.get("replace", True),
+            max_samples=parameters.get("max_samples"),
+        )
+        return Plan(settings, replace(sampler, fingerprint=examples.fingerprint), weights, seeds)
+
+    def _adopt(
+        self,
+        forest: Forest,
+        schema: Schema,
+        classes: list[np.ndarray] | None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Replaces the whole fitted state in one step. `extras` are further fitted attributes."""
+        state = {name: value for name, value in vars(self).items() if not _is_fitted_name(name)}
+        state |= {"_forest": forest, "_schema": schema, "_classes": classes, "_derived": {}}
+        state |= {"n_features_in_": schema.n_columns, "n_outputs_": len(forest.outputs.sizes)}
+        if schema.feature_names is not None:
+            state["feature_names_in_"] = schema.feature_names
+        if classes is not None and len(classes) == 1:
+            state |= {"classes_": classes[0], "n_classes_": len(classes[0])}
+        elif classes is not None:
+            state |= {"classes_": classes, "n_classes_": list(map(len, classes))}
+        self.__dict__ = state | dict(extras or {})
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_forest" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _fitted_forest(self) -> Forest:
+        try:
+            return self._forest
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
+            ) from None
+
+    def _table(self, X: Any) -> Table:
+        """Checks that the model is fitted, and reads new rows by its schema."""
+        self._fitted_forest()
+        schema = self._schema
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.size
+            and X.shape[1] == schema.n_columns
+            and X.dtype in PLAIN_DTYPES
+            and schema.takes_plain_arrays
+        ):
+            return Table(X)
+        return as_table(schema.read(X, type(self).__name__))
+
+    def _node_ids(self, X: Any) -> np.ndarray:
+        table = self._table(X)
+        return each_leaf(self._forest, self._forest.node_ids, table, self.n_jobs, dtype=np.intp).T
+
+    def _paths(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        node_ids = self._node_ids(X)
+        return decision_paths(self._forest, node_ids)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the drop in impurity."""
+        forest = self._fitted_forest()
+        if "importances" not in self._derived:
+            self._derived["importances"] = forest.importances(count_threads(self.n_jobs))
+        return self._derived["importances"].copy()
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")

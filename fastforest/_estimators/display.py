@@ -1,0 +1,5 @@
+"""What a notebook shows."""
+
+
+class Displayed:
+    pass

@@ -1,0 +1,191 @@
+"""What every forest does, whatever its task: fit, warm start, and show its members."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from fastforest._estimators.base import Model
+from fastforest._estimators.examples import Examples
+from fastforest._estimators.out_of_bag import Scoring, check_scoring, out_of_bag_attributes
+from fastforest._estimators.parameters import count_features, draw_seed
+from fastforest._estimators.progress import progress_bar
+from fastforest._estimators.trees import SingleTree
+from fastforest._forest.aggregation import Method
+from fastforest._forest.forest import Forest
+from fastforest._forest.growing import grow_trees
+from fastforest._forest.joining import join_forests
+from fastforest._forest.sampling import Bag
+from fastforest._forest.threads import count_threads
+from fastforest._forest.tree import Tree
+from fastforest._kernels.sampling import tree_seed
+
+
+class Ensemble(Model):
+    _is_ensemble = True
+    _member: ClassVar[type[SingleTree]]
+    _method: Callable[[], Method]
+
+    n_estimators: int
+    bootstrap: bool
+    replace: bool
+    max_samples: float | None
+    max_features: Any
+    max_features_per_tree: Any
+    oob_score: Scoring
+    random_state: Any
+    verbose: int
+    warm_start: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grows the trees. If it raises, the estimator is left as it was.
+
+        With `groups`, one label a row, whole groups go in or out of each bag.
+        """
+        self._check_parameters()
+        like = self._schema if self._continues() else None
+        return self._fit_examples(self._read_examples(X, y, sample_weight, groups, like))
+
+    def _continues(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.bootstrap:
+            return
+        if self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        if self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+        if not self.replace:
+            raise ValueError(
+                "replace=False says how rows are drawn, but bootstrap=False draws none. "
+                "Set bootstrap=True."
+            )
+
+    def _fit_examples(
+        self, examples: Examples, grow: Callable[..., list[Tree]] = grow_trees
+    ) -> Self:
+        """`grow` has the signature of `grow_trees`."""
+        n_grown = len(self._forest.trees) if self._continues() else 0
+        if self.n_estimators < n_grown:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {n_grown} trees "
+                "already grown when warm_start=True."
+            )
+        if examples.groups is not None and not self.bootstrap:
+            raise ValueError("groups go in or out of bags, but bootstrap=False has none.")
+        if self.oob_score:
+            check_scoring(self.oob_score, examples)
+        if self.n_estimators == n_grown:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=3,
+            )
+            if not self.oob_score or hasattr(self, "oob_score_"):
+                return self
+        seed = draw_seed(self.random_state)
+        plan = self._plan(examples, [tree_seed(seed, i) for i in range(n_grown, self.n_estimators)])
+        if n_grown:
+            check_same_outputs(self, plan.settings.outputs, examples.classes, "warm_start")
+        with progress_bar(len(plan.seeds), self.verbose) as on_tree:
+            trees = grow(examples.training, *plan, count_threads(self.n_jobs), on_tree)
+        bags = tuple(Bag(plan.sampler, seed) for seed in plan.seeds)
+        schema = examples.schema
+        forest = Forest(tuple(trees), bags, plan.settings.outputs, schema.n_codes)
+        if n_grown:
+            forest, schema = join_forests([self._forest, forest], [self._schema, schema])
+        return self._adopt(forest, schema, examples.classes, self._study(forest, examples))
+
+    def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
+        """The fitted attributes that need the training data as well as the trees."""
+        if not self.oob_score:
+            return {}
+        return out_of_bag_attributes(forest, examples, self._method(), self.oob_score, self.n_jobs)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Rows x trees: the node of each member's `tree_` that the row ends in."""
+        return self._node_ids(X)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """Rows x all trees' nodes, 1 where the row passes through; and where each tree starts."""
+        return self._paths(X)
+
+    @property
+    def estimator(self) -> SingleTree:
+        """An unfitted tree with this forest's parameters."""
+        member = self._member(splitter="random" if self._cuts_at_random() else "best")
+        shared = vars(member).keys() & vars(self).keys() - {"class_weight", "random_state"}
+        vars(member).update((name, vars(self)[name]) for name in shared)
+        return member
+
+    @property
+    def estimator_(self) -> SingleTree:
+        self._fitted_forest()
+        return self.estimator
+
+    @property
+    def estimators_(self) -> list[SingleTree]:
+        """The trees, built on first use. As in scikit-learn, their classes are positions."""
+        forest = self._fitted_forest()
+        if "members" not in self._derived:
+            self._derived["members"] = [self._build_member(i) for i in range(len(forest.trees))]
+        return list(self._derived["members"])
+
+    @estimators_.setter
+    def estimators_(self, members: Sequence[SingleTree]) -> None:
+        outputs = self._fitted_forest().outputs
+        if not members or any(
+            not isinstance(member, self._member) or member._fitted_forest().outputs != outputs
+            for member in members
+        ):
+            raise ValueError(
+                "estimators_ takes fitted fastforest trees with this forest's outputs."
+            )
+        forests, schemas = zip(*((m._forest, m._schema) for m in members), strict=True)
+        self._adopt(*join_forests(forests, schemas), self._classes)
+
+    def _build_member(self, index: int) -> SingleTree:
+        member, forest = self.estimator, self._forest.subset([index])
+        member.random_state = forest.bags[0].seed
+        if self.max_features_per_tree is not None:
+            per_tree = count_features(self.max_features_per_tree, self._schema.n_columns)
+            member.max_features = count_features(self.max_features, per_tree)
+        positions = self._classes and [
+            np.arange(len(labels), dtype=float) for labels in self._classes
+        ]
+        return member._adopt(forest, self._schema, positions)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows drawn for each tree, ascending, with repeats. Drawn again on each use."""
+        return [np.repeat(*bag.sampler.draw(bag.seed)) for bag in self._fitted_forest().bags]
+
+    def __len__(self) -> int:
+        return len(self._fitted_forest().trees)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[SingleTree]:
+        return iter(self.estimators_)
+
+
+def check_same_outputs(
+    model: Model, outputs: Any, classes: list[np.ndarray] | None, purpose: str
+) -> None:
+    """Trees can join a fitted model only if their leaves mean the same."""
+    if classes is not None and model._classes is not None:
+        old, new = ([labels.tolist() for labels in each] for each in (model._classes, classes))
+        if old != new:
+            raise ValueError(f"{purpose} needs the same classes throughout: {old} is not {new}.")
+    if model._forest.outputs != outputs:
+        raise ValueError(f"{purpose} needs the same criterion and number of outputs throughout.")

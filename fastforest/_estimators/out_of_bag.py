@@ -1,0 +1,116 @@
+"""Out-of-bag predictions and their score."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, r2_score
+
+from fastforest._estimators.examples import Examples
+from fastforest._estimators.tasks import drop_lone_output, labels_of
+from fastforest._forest.aggregation import Method, as_table, predict
+from fastforest._forest.forest import Forest
+from fastforest._forest.masks import InBag
+from fastforest._forest.settings import Outputs
+from fastforest._forest.threads import count_threads
+
+Scoring = bool | str | Callable[..., float]
+"""True for accuracy or R2, a scorer or its name, or a metric of (targets, predictions)."""
+
+
+class _Predicted(RegressorMixin, BaseEstimator):
+    """Lets a scorer ask for predictions that are already made: its X is the answer."""
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return drop_lone_output(values)
+
+
+class _Classified(ClassifierMixin, BaseEstimator):
+    def __init__(self, classes: list[np.ndarray], outputs: Outputs) -> None:
+        self.classes, self.outputs = classes, outputs
+        self.classes_ = classes[0] if len(classes) == 1 else classes
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return labels_of(self.classes, self.outputs.split(values))
+
+    def predict_proba(self, values: np.ndarray) -> Any:
+        return values if len(self.classes) == 1 else self.outputs.split(values)
+
+
+def score_values(
+    scoring: Scoring,
+    values: np.ndarray,
+    targets: np.ndarray,
+    classes: list[np.ndarray] | None,
+    outputs: Outputs,
+) -> float:
+    """Scores rows x width of aggregated values against rows x outputs of targets or codes."""
+    if isinstance(scoring, str) or hasattr(scoring, "_score_func"):
+        if classes is None:
+            return float(get_scorer(scoring)(_Predicted(), values, drop_lone_output(targets)))
+        columns = [labels.take(codes) for labels, codes in zip(classes, targets.T, strict=True)]
+        truth = drop_lone_output(np.stack(columns, axis=1))
+        return float(get_scorer(scoring)(_Classified(classes, outputs), values, truth))
+    if classes is not None:  # as in scikit-learn, a metric sees the classes' positions
+        values = np.stack([shares.argmax(axis=1) for shares in outputs.split(values)], axis=1)
+    if callable(scoring):
+        return scoring(drop_lone_output(targets), drop_lone_output(values))
+    if classes is not None:
+        return float((values == targets).all(axis=1).mean())
+    unit = np.ldexp(1.0, np.frexp(np.abs(targets).max())[1])  # squares must not overflow
+    return float(r2_score(targets / unit, values / unit))
+
+
+def check_scoring(scoring: Scoring, examples: Examples) -> None:
+    """Refuses, before any tree is grown, what could not be scored afterwards."""
+    classes = examples.classes
+    if classes is not None and len(classes) > 1 and max(map(len, classes)) > 2:
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates: several outputs must "
+            "each have two classes. Set oob_score=False."
+        )
+    if isinstance(scoring, str):
+        get_scorer(scoring)
+
+
+def own_trees(forest: Forest, fingerprint: int) -> Forest:
+    """The trees that were grown on the data with this fingerprint."""
+    own = [index for index, bag in enumerate(forest.bags) if bag.sampler.fingerprint == fingerprint]
+    return forest if len(own) == len(forest.trees) else forest.subset(own)
+
+
+def out_of_bag_attributes(
+    forest: Forest, examples: Examples, method: Method, scoring: Scoring, n_jobs: int | None
+) -> dict[str, Any]:
+    own = own_trees(forest, examples.fingerprint)
+    if not own.trees:
+        raise ValueError("No tree was grown on this data, so none of it is out of bag.")
+    if own is not forest:
+        warnings.warn(
+            f"Out-of-bag estimates use only the {len(own.trees)} trees grown on this data.",
+            stacklevel=4,
+        )
+    in_bag = InBag(own.bags, count_threads(n_jobs))
+    values = predict(own, as_table(examples.training.values), method, n_jobs, in_bag)
+    scored = ~np.isnan(values[:, 0])
+    if not scored.all():
+        warnings.warn(
+            f"Some inputs do not have OOB scores: {np.count_nonzero(~scored):,} rows were in "
+            "every bag. They have NaN and are not scored; more trees would cover them.",
+            stacklevel=4,
+        )
+    if examples.sample_weight is not None:
+        scored &= examples.sample_weight > 0
+    rows = slice(None) if scored.all() else scored
+    targets, classes = examples.training.targets, examples.classes
+    score = np.nan
+    if scored.any():
+        score = score_values(scoring, values[rows], targets[rows], classes, forest.outputs)
+    if classes is None:
+        return {"oob_score_": score, "oob_prediction_": drop_lone_output(values)}
+    if len(classes) > 1:  # scikit-learn's layout: rows x classes x outputs
+        parts = forest.outputs.split(values)
+        values = np.stack([np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) for part in parts], -1)
+    return {"oob_score_": score, "oob_decision_function_": values}

@@ -1,0 +1,5 @@
+"""Saving and pickling."""
+
+
+class Persistent:
+    pass

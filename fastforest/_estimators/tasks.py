@@ -1,0 +1,117 @@
+"""Classification and regression: how targets are read, and what a leaf's values become."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from fastforest._data import class_weights, read_labels, read_targets
+from fastforest._estimators.base import Model
+from fastforest._estimators.examples import Examples
+from fastforest._estimators.parameters import RULES, Rule, check_parameter, one_of
+from fastforest._forest.aggregation import Method, predict
+
+METHODS: dict[str, dict[str, Method]] = {
+    "voting": {"soft": "mean", "hard": "votes"},
+    "aggregation": {"mean": "mean", "median": "median"},
+}
+
+
+def chosen_method(model: Model, parameter: str) -> Method:
+    """Read at each prediction, so that it can be changed on a fitted model."""
+    value = model.__dict__.get(parameter)
+    if value is None and not model._is_ensemble:
+        return "mean"
+    if not (isinstance(value, str) and value in METHODS[parameter]):
+        check_parameter(type(model).__name__, parameter, value, RULES[parameter])
+    return METHODS[parameter][str(value)]
+
+
+def labels_of(classes: list[np.ndarray], shares: list[np.ndarray]) -> np.ndarray:
+    """Each row's likeliest class, for one output or several."""
+    if len(classes) == 1:
+        return classes[0].take(shares[0].argmax(axis=1))
+    columns = [
+        labels.take(part.argmax(axis=1)) for labels, part in zip(classes, shares, strict=True)
+    ]
+    same_kind = len({labels.dtype.kind for labels in classes}) == 1
+    return np.stack(columns, axis=1, dtype=None if same_kind else object)
+
+
+class Classifier(ClassifierMixin, Model):
+    _rules: ClassVar[dict[str, list[Rule]]] = {"criterion": [one_of("gini", "entropy", "log_loss")]}
+    _classes: list[np.ndarray]
+    class_weight: Any
+
+    def _method(self) -> Method:
+        return chosen_method(self, "voting")
+
+    def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
+        return read_labels(y, count, warn_on_column=self._is_ensemble)
+
+    def _row_weights(self, examples: Examples) -> np.ndarray | None:
+        weights = examples.sample_weight
+        if self.class_weight == "balanced_subsample":
+            return weights
+        assert examples.classes is not None
+        factors = class_weights(
+            self.class_weight, examples.classes, examples.training.targets, weights
+        )
+        if factors is None or weights is None:
+            return weights if factors is None else factors
+        return weights * factors
+
+    def _shares(self, X: Any) -> list[np.ndarray]:
+        table = self._table(X)
+        return self._forest.outputs.split(predict(self._forest, table, self._method(), self.n_jobs))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row; a tie goes to the first in `classes_`."""
+        shares = self._shares(X)
+        return labels_of(self._classes, shares)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows x classes, or a list of them for several outputs."""
+        shares = self._shares(X)
+        return shares[0] if len(shares) == 1 else shares
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            logs = [np.log(shares) for shares in self._shares(X)]
+        return logs[0] if len(logs) == 1 else logs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def drop_lone_output(values: np.ndarray) -> np.ndarray:
+    return values[..., 0] if values.shape[-1] == 1 else values
+
+
+class Regressor(RegressorMixin, Model):
+    _rules: ClassVar[dict[str, list[Rule]]] = {
+        "criterion": [one_of("squared_error", "absolute_error", "poisson", "friedman_mse")]
+    }
+
+    def _method(self) -> Method:
+        return chosen_method(self, "aggregation")
+
+    def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
+        targets = read_targets(y, count, warn_on_column=self._is_ensemble)
+        if self.criterion == "poisson" and targets.min() < 0:
+            raise ValueError(
+                "Some value(s) of y are negative which is not allowed for Poisson regression."
+            )
+        if self.criterion == "poisson" and not targets.any():
+            raise ValueError(
+                "Sum of y is not strictly positive which is necessary for Poisson regression."
+            )
+        return None, targets
+
+    def predict(self, X: Any) -> Any:
+        """One number a row, or rows x outputs."""
+        table = self._table(X)
+        return drop_lone_output(predict(self._forest, table, self._method(), self.n_jobs))

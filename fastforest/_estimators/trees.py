@@ -1,0 +1,127 @@
+"""Single decision trees, which are also the members of a forest's `estimators_`."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Bunch
+
+from fastforest._estimators.base import Model
+from fastforest._estimators.parameters import (
+    CLASS_WEIGHTS,
+    Rule,
+    count_features,
+    draw_seed,
+    one_of,
+)
+from fastforest._estimators.tasks import Classifier, Regressor
+from fastforest._estimators.tree_view import TreeView
+from fastforest._forest.forest import Forest
+from fastforest._forest.growing import grow_trees
+from fastforest._forest.pruning import pruning_path
+from fastforest._forest.sampling import Bag
+from fastforest._forest.threads import count_threads
+
+
+class SingleTree(Model):
+    _is_ensemble = False
+    splitter: str
+    max_features: Any
+    random_state: Any
+
+    def _cuts_at_random(self) -> bool:
+        return self.splitter == "random"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grows the tree. If it raises, the estimator is left as it was."""
+        self._check_parameters()
+        examples = self._read_examples(X, y, sample_weight, None)
+        plan = self._plan(examples, [draw_seed(self.random_state)])
+        trees = grow_trees(examples.training, *plan, count_threads(self.n_jobs))
+        bags = (Bag(plan.sampler, plan.seeds[0]),)
+        forest = Forest(tuple(trees), bags, plan.settings.outputs, examples.schema.n_codes)
+        return self._adopt(forest, examples.schema, examples.classes)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The node of `tree_` that each row ends in."""
+        return self._node_ids(X)[:, 0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """Rows x nodes of `tree_`: 1 where the row passes through."""
+        return self._paths(X)[0]
+
+    @property
+    def tree_(self) -> TreeView:
+        """The nodes as scikit-learn's arrays."""
+        forest = self._fitted_forest()
+        if "tree" not in self._derived:
+            self._derived["tree"] = TreeView(forest, self.apply)
+        return self._derived["tree"]
+
+    @property
+    def max_features_(self) -> int:
+        return count_features(self.max_features, len(self._fitted_forest().n_codes))
+
+    def get_depth(self) -> int:
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        return len(self._fitted_forest().trees[0].counts)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which the tree shrinks, and its leaves' `impurities` at each."""
+        forest = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._forest
+        alphas, impurities = pruning_path(forest.trees[0], forest.outputs)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+class DecisionTreeClassifier(Classifier, SingleTree):
+    """One classification tree with exact splits. Parameters are as in `RandomForestClassifier`."""
+
+    _rules: ClassVar[dict[str, list[Rule]]] = {"class_weight": [one_of("balanced"), *CLASS_WEIGHTS]}
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class DecisionTreeRegressor(Regressor, SingleTree):
+    """One regression tree with exact splits. Parameters are as in `RandomForestRegressor`."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())

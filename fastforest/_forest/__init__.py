@@ -1,0 +1,1 @@
+"""The forest as plain arrays: sampling, growing on threads, and aggregation."""

@@ -1,0 +1,196 @@
+"""Grows trees on threads: a tree a thread, or all threads on one tree when trees are few."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest._forest.pruning import prune
+from fastforest._forest.sampling import Sampler
+from fastforest._forest.settings import Settings
+from fastforest._forest.threads import map_on_threads
+from fastforest._forest.training import Training, kernel_targets, kernel_weights
+from fastforest._forest.tree import Tree
+from fastforest._kernels import growth
+from fastforest._kernels.arrays import Cancel
+from fastforest._kernels.formats import DEVIANCE, SQUARED
+
+TINY_TREE = 1_000
+"""Rows times features drawn. A smaller tree grows in less time than handing over the GIL takes."""
+SHORT_TREE = 20_000
+"""A smaller one ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
+BRANCHES_PER_THREAD = 8
+"""A shared tree is cut into branches this much smaller than a thread's share, to end evenly."""
+SAMPLE_SHARE = 8
+"""Bags under an eighth of the rows may be read and coded one by one."""
+RESIDENT_CELLS = 1 << 29
+"""Above this (2 GB of ranks), or an eighth of it for a file, they always are."""
+
+
+def grow_trees(
+    training: Training,
+    settings: Settings,
+    sampler: Sampler,
+    weights: np.ndarray | None,
+    seeds: Sequence[int],
+    n_threads: int,
+    on_tree: Callable[[], object] | None = None,
+) -> list[Tree]:
+    """One tree a seed. `weights` is what each draw of a row carries; see `plan_sampling`."""
+    cancel = Cancel()
+    size = sampler.rows_per_bag * settings.max_features
+    n_shared = 0
+    if _codes_each_bag(training, sampler, len(seeds)):
+
+        def grow(seed: int) -> Tree:
+            rows, draws = sampler.draw(seed)
+            carried = None if weights is None else weights.take(rows)
+            alone = Nursery(training.take(rows), settings, carried, 1, cancel)
+            return alone.grow(seed, np.arange(len(rows), dtype=np.int32), draws)
+    else:
+        nursery = Nursery(training, settings, weights, n_threads, cancel)
+        if size > SHORT_TREE and not settings.max_leaf_nodes:
+            n_shared = len(seeds) % n_threads
+            # Sharing costs a serial start, so it pays only when most threads would stand idle.
+            n_shared *= 2 * n_shared <= n_threads and len(seeds) < 8 * n_threads
+
+        def grow(seed: int) -> Tree:
+            return nursery.grow(seed, *sampler.draw(seed))
+
+    def reported(tree: Tree) -> Tree:
+        if on_tree is not None:
+            on_tree()
+        return tree
+
+    trees = map_on_threads(
+        lambda seed: reported(grow(seed)),
+        seeds[: len(seeds) - n_shared],
+        1 if size < TINY_TREE else n_threads,
+        cancel if size * settings.outputs.width > SHORT_TREE else None,
+    )
+    for seed in seeds[len(trees) :]:
+        trees.append(reported(nursery.grow_shared(seed, *sampler.draw(seed), n_threads)))
+    return trees
+
+
+def _codes_each_bag(training: Training, sampler: Sampler, n_trees: int) -> bool:
+    """Only costs decide: a tree depends on the order of its rows' values, not on their ranks."""
+    if training.is_coded or sparse.issparse(training.values):
+        return False
+    if sampler.rows_per_bag * SAMPLE_SHARE > sampler.n_rows:
+        return False
+    resident = RESIDENT_CELLS // (8 if isinstance(training.values, np.memmap) else 1)
+    return (
+        sampler.rows_per_bag * n_trees < sampler.n_rows
+        or sampler.n_rows * len(training.n_codes) > resident
+    )
+
+
+class Nursery:
+    """Grows trees on one coded table, keeping each thread's scratch memory between them."""
+
+    def __init__(
+        self,
+        training: Training,
+        settings: Settings,
+        weights: np.ndarray | None,
+        n_threads: int,
+        cancel: Cancel,
+    ) -> None:
+        self.settings, self.cancel, self.labels = settings, cancel, training.targets
+        self.ranks = training.ranks(settings.random_cuts, n_threads)
+        self.targets, self.target_unit = kernel_targets(training.targets, settings.outputs)
+        self.weights, self.weight_unit = kernel_weights(weights)
+        self.impurity_unit = self.target_unit
+        if settings.outputs.formula == SQUARED:
+            self.impurity_unit *= self.target_unit
+        self.width = settings.outputs.width
+        self.local = threading.local()
+
+    def new_grower(self) -> "growth.Grower":
+        settings, outputs = self.settings, self.settings.outputs
+        min_gain = settings.min_impurity_decrease * len(outputs.sizes)
+        if outputs.formula == DEVIANCE and outputs.of_classes:
+            min_gain *= np.log(2)
+        rules = vars(settings) | {
+            "formula": outputs.formula,
+            "positive_sums": outputs.formula == DEVIANCE and not outputs.of_classes,
+            "min_gain": min_gain / max(self.impurity_unit, 5e-324),
+            "min_samples_split": max(settings.min_samples_split, 2 * settings.min_samples_leaf),
+        }
+        return growth.Grower(
+            self.ranks,
+            self.targets,
+            self.width,
+            rules,
+            settings.monotonic,
+            not outputs.of_classes,
+            self.cancel,
+        )
+
+    def grower(self) -> "growth.Grower":
+        if not hasattr(self.local, "grower"):
+            self.local.grower = self.new_grower()
+        return self.local.grower
+
+    def grow(self, seed: int, rows: np.ndarray, draws: np.ndarray) -> Tree:
+        return self.finish(self.grower().grow(seed, rows, draws, self.bag_weights(rows, draws)))
+
+    def grow_shared(self, seed: int, rows: np.ndarray, draws: np.ndarray, n_threads: int) -> Tree:
+        """Splits the top nodes one at a time, a level at once, and then grows their branches."""
+        planter = self.new_grower()
+        tasks = [planter.plant(seed, rows, draws, self.bag_weights(rows, draws))]
+        small = len(rows) // (BRANCHES_PER_THREAD * n_threads)
+        splits: list[np.ndarray] = []
+
+        def size(task: dict[str, Any]) -> int:
+            return task["stop"] - task["start"]
+
+        def advance(tasks: list[dict[str, Any]], once: bool) -> list[dict[str, Any]]:
+            results = map_on_threads(
+                lambda task: self.grower().grow_branch(planter, task, once),
+                sorted(tasks, key=size, reverse=True),
+                n_threads,
+                self.cancel,
+            )
+            splits.extend(found for found, _ in results)
+            return [child for _, children in results for child in children]
+
+        for _ in range(32):  # a tree that only ever sheds a few rows cannot be shared
+            large = [task for task in tasks if size(task) > small]
+            tasks = [task for task in tasks if size(task) <= small] + advance(large, True)
+        advance(tasks, False)
+        parts = map_on_threads(planter.harvest, [np.concatenate(splits)], 1, self.cancel)
+        return self.finish(parts[0])
+
+    def bag_weights(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
+        if not self.settings.balance_each_bag:
+            return self.weights
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights.copy()
+        drawn = draws * weights.take(rows)
+        for labels in self.labels.T:
+            totals = np.bincount(labels.take(rows), drawn)
+            shares = totals * np.count_nonzero(totals) / totals.sum()
+            weights /= np.where(totals > 0, shares, 1).take(labels, mode="clip")
+        return weights
+
+    def finish(self, parts: tuple[Any, ...]) -> Tree:
+        """Puts a tree back in the caller's units, and prunes it."""
+        root, nodes, exact, orders, labels, values, weights, counts, impurities = parts
+        if exact is not None:
+            exact = exact.take(np.argsort(exact["node"]))
+        if self.target_unit != 1:
+            values = values * self.target_unit
+        if self.weight_unit != 1:
+            weights = weights * self.weight_unit
+        values = values.reshape(-1, self.width)
+        tree = Tree(root, nodes, exact, orders, labels, values, weights, counts, None)
+        if impurities is not None:
+            tree = tree.with_impurities(impurities)
+            if self.impurity_unit != 1:
+                tree = tree._replace(impurity_unit=tree.impurity_unit * self.impurity_unit)
+        if self.settings.ccp_alpha:
+            tree = prune(tree, self.settings.outputs, self.settings.ccp_alpha)
+        return tree

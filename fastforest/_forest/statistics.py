@@ -1,0 +1,89 @@
+"""What a tree does not store: its splits' weights, values, impurities and gains."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest._forest.settings import Outputs
+from fastforest._forest.tree import Tree
+from fastforest._kernels.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
+from fastforest._kernels.structure import fold_up, preorder
+
+
+class NodeTable(NamedTuple):
+    """A tree's splits and leaves together, in preorder. A split's left child is the next node."""
+
+    sources: np.ndarray
+    """The index of a split in the tree, or the complement of a leaf's."""
+    rights: np.ndarray
+    """-1 for a leaf."""
+    depth: int
+    weights: np.ndarray
+    counts: np.ndarray
+    impurities: np.ndarray
+    """Averaged over the outputs."""
+    gains: np.ndarray
+    """The drop in impurity that a split brings, times its share of the root's weight."""
+    values: np.ndarray | None
+    """Nodes x width, if asked for."""
+
+
+def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTable:
+    sources, rights, depth = preorder(tree.nodes, tree.root)
+    leaves = np.flatnonzero(sources < 0)
+    weights, counts = np.empty(len(sources)), np.empty(len(sources), np.int32)
+    weights[leaves], counts[leaves] = tree.weights, tree.counts
+    values = np.empty((len(sources), outputs.width)) if with_values else None
+    kept = tree.impurities
+    if kept is not None:
+        kept = np.multiply(kept, min(tree.impurity_unit, np.finfo(float).max), dtype=float)
+    impurities, gains = fold_up(
+        sources,
+        rights,
+        depth,
+        tree.labels,
+        tree.values,
+        kept,
+        weights,
+        counts,
+        outputs.formula,
+        outputs.of_classes,
+        values,
+    )
+    impurities /= len(outputs.sizes)
+    gains /= len(outputs.sizes) * weights[0]
+    return NodeTable(sources, rights, depth, weights, counts, impurities, gains, values)
+
+
+def split_features(tree: Tree) -> np.ndarray:
+    return (tree.nodes["feature"] & FEATURE_MASK).astype(np.intp)
+
+
+def split_thresholds(tree: Tree) -> np.ndarray:
+    """In float64. A node that is not exact compares its threshold with a value's float32."""
+    thresholds = tree.nodes["threshold"].astype(np.float64)
+    if tree.exact is not None:
+        thresholds[tree.exact["node"]] = tree.exact["value"]
+    return thresholds
+
+
+def missing_goes_left(tree: Tree) -> np.ndarray:
+    return tree.nodes["feature"] & MISSING_RIGHT_FLAG == 0
+
+
+def feature_gains(tree: Tree, outputs: Outputs, n_features: int) -> np.ndarray:
+    """The sum of each feature's gains."""
+    table = describe(tree, outputs, with_values=False)
+    splits = np.flatnonzero(table.sources >= 0)
+    features = split_features(tree).take(table.sources.take(splits))
+    return np.bincount(features, table.gains.take(splits), n_features).astype(float, copy=False)
+
+
+def feature_shares(tree: Tree, outputs: Outputs, n_features: int) -> np.ndarray:
+    """Each feature's share of the tree's gains, even where a target's square overflows."""
+    if outputs.formula == SQUARED and not outputs.of_classes:
+        exponent = math.frexp(np.abs(tree.values).max())[1]
+        tree = tree._replace(values=np.ldexp(tree.values, -exponent), impurities=None)
+    gains = feature_gains(tree, outputs, n_features)
+    return gains / gains.sum() if gains.any() else gains

@@ -1,0 +1,96 @@
+"""Runs tasks on threads that end with the call, so that a later fork finds none."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+
+from fastforest._kernels.arrays import Cancel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _core_quota() -> int:
+    """Slow to find, because a container's quota is read from files."""
+    return int(cpu_count())
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolves `n_jobs`. None is every core, unless OMP_NUM_THREADS asks for fewer."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _core_quota()
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    if n_jobs is not None:
+        return max(1, cores + 1 + int(n_jobs))
+    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+def spans(count: int, size: int) -> list[tuple[int, int]]:
+    """Consecutive (start, stop) pairs of at most `size` that cover `count`."""
+    return [(start, min(count, start + size)) for start in range(0, count, size)]
+
+
+def even_spans(count: int, most: int, n_threads: int) -> list[tuple[int, int]]:
+    """Spans of at most `most`, of about one size, in a number that the threads share evenly."""
+    n_spans = -(-count // (max(most, 1) * n_threads)) * n_threads
+    return spans(count, -(-count // n_spans))
+
+
+def map_on_threads(
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_threads: int,
+    cancel: Cancel | None = None,
+) -> list[Result]:
+    """The task's results in the order of the items. The first error stops the rest.
+
+    Tasks are taken to be short, and the calling thread is one of the workers. Long ones must
+    poll `cancel`: the calling thread then only waits, so that it hears Ctrl-C and sets the flag.
+    """
+    n_threads = min(n_threads, len(items))
+    if n_threads <= 1 and cancel is None:
+        return [task(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending, turn = iter(range(len(items))), threading.Lock()
+    stop = cancel or Cancel()
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while not stop.is_set():
+                with turn:
+                    index = next(pending, None)
+                if index is None:
+                    return
+                results[index] = task(items[index])
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
+
+    threads = []
+    try:
+        for _ in range(n_threads - (cancel is None)):
+            thread = threading.Thread(target=work, name="fastforest")
+            thread.start()
+            threads.append(thread)
+        if cancel is None:
+            work()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(0.1)  # an endless wait ignores Ctrl-C on Windows
+    except BaseException:
+        stop.set()
+        for thread in threads:
+            thread.join()
+        raise
+    if errors:
+        raise errors[0]
+    return results

@@ -1,0 +1,45 @@
+"""One finished tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Tree(NamedTuple):
+    """Read-only arrays. Splits and leaves are each numbered from left to right."""
+
+    root: int
+    nodes: np.ndarray
+    """One `formats.NODE` a split."""
+    exact: np.ndarray | None
+    """One `formats.EXACT_THRESHOLD` for each node with the exact flag, sorted by node."""
+    orders: np.ndarray | None
+    """For each code of each category column, the number it stands for here; -1 is missing."""
+    labels: np.ndarray | None
+    """For one output of classes: each leaf's only class, or the complement of a row of `values`."""
+    values: np.ndarray
+    """Rows x width. Without labels, one row a leaf; under absolute error, then one a split."""
+    weights: np.ndarray
+    """Of each leaf, in any numeric type."""
+    counts: np.ndarray
+    """Distinct rows in each leaf, in any integer type."""
+    impurities: np.ndarray | None
+    """Regression: float32 multiples of `impurity_unit`, one a row of `values`; None if all zero."""
+    impurity_unit: float = 1.0
+
+    def leaf_values(self) -> np.ndarray:
+        """Leaves x width."""
+        if self.labels is None:
+            return self.values[: len(self.counts)]
+        values = np.zeros((len(self.labels), self.values.shape[1]))
+        pure = self.labels >= 0
+        values[pure, self.labels[pure]] = 1
+        values[~pure] = self.values[~self.labels[~pure]]
+        return values
+
+    def with_impurities(self, impurities: np.ndarray | None) -> "Tree":
+        """Keeps them in float32, as shares of the largest, which halves their part of a model."""
+        unit = 0.0 if impurities is None else float(impurities.max())
+        if impurities is None or unit == 0:
+            return self._replace(impurities=None, impurity_unit=1.0)
+        return self._replace(impurities=(impurities / unit).astype(np.float32), impurity_unit=unit)

@@ -1,0 +1,34 @@
+"""The compiled kernels. `growth` and `routing` are the best builds that this processor runs."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+try:
+    from .arrays import HAS_AVX2
+except ModuleNotFoundError as error:
+    if error.name != f"{__name__}.arrays":
+        raise
+    raise ImportError(
+        "fastforest's compiled kernels are missing: this is a checkout that has not been built. "
+        "Run `pip install -e .` in it or, if it is installed already, start Python elsewhere."
+    ) from None
+
+BUILDS = ("baseline", "avx2") if HAS_AVX2 else ("baseline",)
+BUILD = os.environ.get("FASTFOREST_BUILD") or BUILDS[-1]
+if BUILD not in BUILDS:
+    raise ImportError(f"FASTFOREST_BUILD is {BUILD!r}; this machine runs {' and '.join(BUILDS)}")
+
+
+def chosen_build(kernel: str) -> ModuleType:
+    """A kernel that is compiled once for each instruction set."""
+    return import_module(f"{__name__}.{kernel}_{BUILD}")
+
+
+if TYPE_CHECKING:
+    from . import growth, routing
+else:
+    growth, routing = chosen_build("growth"), chosen_build("routing")
+
+__all__ = ["BUILD", "BUILDS", "chosen_build", "growth", "routing"]

@@ -1,0 +1,69 @@
+"""The border between Python and the kernels: checked addresses in, owned arrays out."""
+from cpython.buffer cimport (
+    PyBUF_SIMPLE,
+    PyBuffer_FillInfo,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from libc.stdlib cimport free, realloc
+
+from .lanes cimport cpu_has_avx2
+
+import numpy as np
+
+cdef object frombuffer = np.frombuffer
+
+HAS_AVX2 = cpu_has_avx2()
+
+
+cdef void* address(array, dtype, Py_ssize_t size) except? NULL:
+    """The data of a contiguous array of `size` elements, valid while the caller keeps `array`."""
+    cdef Py_buffer view
+    if array.dtype != dtype:
+        raise ValueError(f"expected an array of {np.dtype(dtype)}, not of {array.dtype}")
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef void* data = view.buf
+    cdef bint fits = view.len == size * view.itemsize
+    cdef bint aligned = size == 0 or <size_t>data % min(8, view.itemsize & -view.itemsize) == 0
+    PyBuffer_Release(&view)
+    if not (fits and aligned):
+        raise ValueError(f"expected an aligned array of {size} elements, not {array.shape}")
+    return data
+
+
+cdef void* optional_address(array, dtype, Py_ssize_t size) except? NULL:
+    return NULL if array is None else address(array, dtype, size)
+
+
+cdef class Block:
+    """Owns the memory behind an array that a kernel filled without the GIL."""
+
+    cdef char* data
+    cdef Py_ssize_t size
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, True, flags)
+
+    def __dealloc__(self):
+        free(self.data)
+
+
+cdef object take_array(Buffer* buffer, dtype):
+    """What `extend` put in the buffer, as a read-only array. The buffer is left empty."""
+    cdef Block block = Block.__new__(Block)
+    block.data = <char*>realloc(buffer.data, buffer.used + 1)
+    if block.data == NULL:
+        raise MemoryError()
+    block.size = buffer.used
+    buffer[0] = Buffer(NULL, 0, 0)
+    return frombuffer(block, dtype)
+
+
+cdef class Cancel:
+    """A flag that long kernels poll, so that another thread can stop them."""
+
+    def set(self):
+        self.requested = 1
+
+    def is_set(self):
+        return self.requested != 0

@@ -1,0 +1,12 @@
+"""The NumPy twins of the structs in nodes.pxd and the enums in search/state.pxd."""
+
+import numpy as np
+
+NODE = np.dtype([("threshold", "<f4"), ("feature", "<u4"), ("children", "<i4", (2,))])
+EXACT_THRESHOLD = np.dtype([("node", "<i8"), ("value", "<f8"), ("residual", "<f8")])
+
+FEATURE_MASK = (1 << 24) - 1
+EXACT_FLAG = 1 << 30
+MISSING_RIGHT_FLAG = 1 << 31
+
+SQUARED, DEVIANCE, ABSOLUTE = range(3)

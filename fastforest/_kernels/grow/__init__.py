@@ -1,0 +1,1 @@
+"""Tree growth: header-only Cython, compiled into the growth module."""

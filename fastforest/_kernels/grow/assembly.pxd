@@ -1,0 +1,181 @@
+"""Turns a list of splits into a finished tree, the same whatever order they were found in."""
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from ..arrays cimport poll
+from ..lanes cimport prefetch
+from ..memory cimport extend, reserve, reserve_zeros
+from ..nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
+from ..ranks cimport Coded
+from ..search.state cimport ABSOLUTE, NONE, Buffers, Row, Task, Workspace
+from ..table cimport Column, Exact, code_of, column_at, exact_cell
+from .builder cimport divide_task
+from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
+from .partition cimport Split
+from .sapling cimport root_task
+from .thresholds cimport exact_threshold, float32_suffices, float32_threshold
+
+cdef enum:
+    LOOK_AHEAD = 12  # splits whose cells are fetched while this one's threshold is placed
+
+
+cdef inline void prefetch_cells(const Coded* coded, const Split* split) noexcept nogil:
+    cdef Column column
+    if coded.by_row == NULL and split.above != NONE:
+        column = column_at(coded.cells, split.feature & FEATURE_MASK)
+        prefetch(column.data + split.below * column.stride)
+        prefetch(column.data + split.above * column.stride)
+
+
+cdef inline int place_threshold(
+    Workspace* work, const Split* split, Node* nodes, int32_t index
+) except -1 nogil:
+    cdef const Coded* coded = work.problem.coded
+    cdef int32_t feature = split.feature & FEATURE_MASK
+    cdef int32_t first_code = coded.features[feature].first_code
+    cdef int32_t n_codes = coded.features[feature].n_keys
+    cdef Node* node = &nodes[index]
+    cdef double fraction = 0.5
+    node.feature = split.feature
+    if split.above == NONE:
+        node.threshold = INFINITY
+        return 0
+    cdef Exact below = exact_cell(coded.cells, split.below, feature)
+    cdef Exact above = exact_cell(coded.cells, split.above, feature)
+    if first_code >= 0:
+        below.value = work.sapling.orders[first_code + code_of(below.value, n_codes)]
+        above.value = work.sapling.orders[first_code + code_of(above.value, n_codes)]
+    elif work.problem.rules.random_cuts:
+        fraction = split.chance / 4294967296.0
+    if float32_suffices(below.value, above.value):
+        node.threshold = float32_threshold(below.value, above.value, fraction)
+        return 0
+    cdef ExactThreshold* exact = <ExactThreshold*>extend(&work.buffers.exact, sizeof(ExactThreshold))
+    exact[0] = ExactThreshold(index, exact_threshold(below, above, fraction))
+    node.threshold = <float>exact.threshold.value
+    node.feature |= 1U << EXACT_BIT
+    return 0
+
+
+cdef inline int32_t number_splits(
+    const Split* splits, Py_ssize_t n_splits, int32_t* index_at, int32_t n_rows, int32_t* edges
+) noexcept nogil:
+    """Numbers splits from left to right, lists the leaves' edges, and returns the root's number."""
+    cdef Py_ssize_t i
+    cdef int32_t count = 0, is_cut
+    for i in range(n_splits):
+        index_at[splits[i].position] = 1
+    edges[0] = 0
+    for i in range(n_rows):
+        is_cut, index_at[i] = index_at[i], count
+        edges[count + 1] = i
+        count += is_cut
+    edges[count + 1] = n_rows
+    return index_at[splits[0].position] if n_splits else 0
+
+
+cdef inline int link_nodes(
+    Workspace* work, const Split* splits, Py_ssize_t n_splits, const int32_t* index_at
+) except -1 nogil:
+    cdef Node* nodes = <Node*>extend(&work.buffers.nodes, n_splits * sizeof(Node))
+    cdef Py_ssize_t i
+    cdef int32_t index, parent
+    for i in range(n_splits):  # a parent is listed before its children
+        poll(work.problem.cancelled)
+        prefetch_cells(work.problem.coded, &splits[min(i + LOOK_AHEAD, n_splits - 1)])
+        index = index_at[splits[i].position]
+        nodes[index].children[0] = nodes[index].children[1] = 0
+        place_threshold(work, &splits[i], nodes, index)
+        if i > 0:
+            parent = index_at[splits[i].parent]
+            nodes[parent].children[index > parent] = index - parent
+    return 0
+
+
+cdef inline int add_values(
+    Workspace* work, const Row* rows, Py_ssize_t count, double weight
+) except -1 nogil:
+    cdef Buffers* out = &work.buffers
+    cdef double* values = <double*>extend(&out.values, work.problem.width * sizeof(double))
+    fill_values(work, rows, count, weight, values)
+    if work.problem.keeps_impurity:
+        (<double*>extend(&out.impurities, sizeof(double)))[0] = (
+            impurity_of(work, rows, count, weight, values) if count > 1 else 0
+        )
+    return 0
+
+
+cdef inline int fill_leaves(
+    Workspace* work, const int32_t* edges, Py_ssize_t n_leaves
+) except -1 nogil:
+    """A leaf of one class is just its label; any other is the complement of a row of values."""
+    cdef Buffers* out = &work.buffers
+    cdef double* weights = <double*>extend(&out.weights, n_leaves * sizeof(double))
+    cdef int32_t* counts = <int32_t*>extend(&out.counts, n_leaves * sizeof(int32_t))
+    cdef int32_t* labels = NULL
+    cdef int32_t n_mixed = 0
+    cdef const Row* rows
+    cdef Py_ssize_t leaf
+    if work.node.has_labels:
+        labels = <int32_t*>extend(&out.labels, n_leaves * sizeof(int32_t))
+    for leaf in range(n_leaves):
+        rows, counts[leaf] = work.sapling.rows + edges[leaf], edges[leaf + 1] - edges[leaf]
+        weights[leaf] = weight_of_rows(work, rows, counts[leaf])
+        if labels != NULL:
+            if not work.node.is_monotonic and share_a_label(rows, counts[leaf]):
+                labels[leaf] = rows[0].tag
+                continue
+            labels[leaf] = ~n_mixed
+            n_mixed += 1
+        add_values(work, rows, counts[leaf], weights[leaf])
+    return 0
+
+
+cdef inline int retrace_tasks(
+    Workspace* work, const Split* splits, Py_ssize_t n_splits, const int32_t* index_at
+) except -1 nogil:
+    """Clips leaves to their monotonic limits, and adds each split's medians after the leaves'."""
+    cdef Task* tasks = <Task*>reserve(&work.buffers.spill, 2 * n_splits * sizeof(Task))
+    cdef const Node* nodes = <const Node*>work.buffers.nodes.data
+    cdef Task task = root_task(work.sapling)
+    cdef Py_ssize_t i, index, width = work.problem.width
+    cdef const Row* rows
+    cdef double* last
+    for i in range(n_splits):
+        if i > 0:
+            task = tasks[2 * index_at[splits[i].parent] + (splits[i].position > splits[i].parent)]
+        divide_task(work.problem, &task, &splits[i], tasks + 2 * index_at[splits[i].position])
+    for i in range(2 * n_splits if work.node.is_monotonic else 0):
+        if nodes[i // 2].children[i % 2] == 0:
+            last = <double*>work.buffers.values.data + (i // 2 + i % 2 + 1) * width - 1
+            last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
+            if width == 2:
+                last[-1] = 1 - last[0]
+    for index in range(n_splits if work.node.formula == ABSOLUTE else 0):
+        poll(work.problem.cancelled)
+        rows = work.sapling.rows + tasks[2 * index].start
+        i = tasks[2 * index + 1].stop - tasks[2 * index].start
+        add_values(work, rows, i, weight_of_rows(work, rows, i))
+    return 0
+
+
+cdef inline int32_t assemble(
+    Workspace* work, const Split* splits, Py_ssize_t n_splits
+) except -1 nogil:
+    """Fills the output buffers, and returns the root's number."""
+    cdef Buffers* out = &work.buffers
+    cdef int32_t n_rows = work.sapling.n_rows
+    cdef size_t size = work.problem.coded.n_codes * sizeof(int32_t)
+    cdef int32_t* index_at = <int32_t*>reserve_zeros(&out.keys, n_rows * sizeof(int32_t))
+    cdef int32_t* edges = <int32_t*>reserve(&out.table, (n_splits + 2) * sizeof(int32_t))
+    cdef int32_t root = number_splits(splits, n_splits, index_at, n_rows, edges)
+    out.nodes.used = out.exact.used = out.labels.used = out.values.used = 0
+    out.weights.used = out.counts.used = out.impurities.used = out.kept_orders.used = 0
+    link_nodes(work, splits, n_splits, index_at)
+    fill_leaves(work, edges, n_splits + 1)
+    if work.node.is_monotonic or work.node.formula == ABSOLUTE:
+        retrace_tasks(work, splits, n_splits, index_at)
+    if size:
+        memcpy(extend(&out.kept_orders, size), work.sapling.orders, size)
+    return root

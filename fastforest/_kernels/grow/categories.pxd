@@ -1,0 +1,126 @@
+"""Orders a category's levels for one tree, so that the numeric search can cut them.
+
+The order is a draw from the posterior of each level's mean, given the tree's own rows. A useful
+column sorts by its effect, and a junk one at random, so it is no better than a column of noise.
+"""
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, uint64_t
+
+from ..hashing cimport next_normal, substream
+from ..memory cimport reserve, reserve_zeros
+from ..ranks cimport Feature
+from ..search.histogram cimport T
+from ..search.keys cimport GATHER_ROWS, gather_block, open_slot
+from ..search.state cimport Problem, Row, Slot, Workspace, target_of, weight_of
+from ..sorting cimport index_of, item, sort_by_value
+
+cdef enum:
+    UNSEEN = 0  # the two codes that come before the levels
+    MISSING = 1
+    NOWHERE = -1  # the key of a code that follows the larger child at each node
+
+cdef struct Level:
+    double weight, squared_weight, total
+
+cdef struct Variances:
+    double mean, within, between
+
+
+cdef inline double score_of(
+    const Problem* problem, const Row* row, const Row* origin, const double* direction
+) noexcept nogil:
+    cdef double score = 0
+    cdef int output
+    if problem.labels != NULL:
+        return direction[row.tag] - direction[origin.tag]
+    for output in range(problem.width):
+        score += direction[output] * (
+            target_of(problem, row, output) - target_of(problem, origin, output)
+        )
+    return score
+
+
+cdef inline double total_levels(
+    const Workspace* work, int32_t feature, const double* direction, Level* levels
+) noexcept nogil:
+    """Sums the rows' scores by level, and returns the sum of their squares."""
+    cdef int32_t codes[GATHER_ROWS]
+    cdef const Row* rows = work.sapling.rows
+    cdef Py_ssize_t start = 0, count, i
+    cdef double weight, score, squares = 0
+    cdef Slot slot
+    open_slot(&slot, feature, 0)
+    slot.keys = codes
+    while start < work.sapling.n_rows:
+        count = min(<Py_ssize_t>GATHER_ROWS, work.sapling.n_rows - start)
+        gather_block(
+            work.problem.coded, NULL, rows + start, count, work.problem.coded.has_columns, &slot, 1, 0
+        )
+        for i in range(count):
+            weight = weight_of(work, &rows[start + i])
+            score = score_of(work.problem, &rows[start + i], rows, direction)
+            levels[codes[i]].weight += weight
+            levels[codes[i]].squared_weight += weight * weight
+            levels[codes[i]].total += weight * score
+            squares += weight * score * score
+        start += GATHER_ROWS
+    return squares
+
+
+cdef inline Variances analyse(const Level* levels, Py_ssize_t count, double squares) noexcept nogil:
+    """A one-way analysis of variance by moments. A row drawn twice is still one observation."""
+    cdef double weight = 0, squared_weight = 0, total = 0
+    cdef double explained = 0, fitted = 0, concentration = 0
+    cdef Variances result = Variances(0, 0, 0)
+    cdef Py_ssize_t code
+    for code in range(count):
+        if levels[code].weight > 0:
+            weight += levels[code].weight
+            squared_weight += levels[code].squared_weight
+            total += levels[code].total
+            explained += levels[code].total ** 2 / levels[code].weight
+            fitted += levels[code].squared_weight / levels[code].weight
+            concentration += levels[code].weight ** 2
+    result.mean = total / weight
+    if min(weight - fitted, weight - concentration / weight) > 1e-9 * weight:
+        result.within = max(0.0, squares - explained) / (weight - fitted)
+        result.between = (
+            explained - total * result.mean - result.within * (fitted - squared_weight / weight)
+        ) / (weight - concentration / weight)
+    return result
+
+
+cdef inline double draw_effect(const Level* level, Variances fit, uint64_t* stream) noexcept nogil:
+    cdef double noise = next_normal(stream), trust = 0, effect = 0
+    if not fit.between > 0:
+        return noise
+    if level.weight > 0:
+        trust = fit.between / (fit.between + fit.within * level.squared_weight / level.weight ** 2)
+        effect = trust * (level.total / level.weight - fit.mean)
+    return effect + noise * sqrt(fit.between * (1 - trust) + fit.between * T[9] / 100.0)
+
+
+cdef inline int order_levels(Workspace* work, int32_t index, int32_t* orders) except -1 nogil:
+    cdef const Problem* problem = work.problem
+    cdef const Feature* feature = &problem.coded.features[index]
+    cdef Py_ssize_t count = feature.n_keys, code, placed = 0
+    cdef uint64_t stream = substream(work.sapling.seed, index)
+    cdef Level* levels = <Level*>reserve_zeros(&work.buffers.levels, count * sizeof(Level))
+    cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 3 * count * sizeof(uint64_t))
+    cdef double* effects = <double*>(items + 2 * count)
+    cdef double* direction = <double*>reserve(&work.buffers.terms, problem.width * sizeof(double))
+    cdef bint is_scalar = problem.width == (2 if problem.labels != NULL else 1)
+    for code in range(problem.width):  # several classes or outputs are projected at random
+        direction[code] = code + 1 if is_scalar else next_normal(&stream)
+    cdef Variances fit = analyse(levels, count, total_levels(work, index, direction, levels))
+    orders += feature.first_code
+    for code in range(count):
+        orders[code] = NOWHERE
+        if levels[code].weight > 0 or (code > MISSING and T[8]):
+            effects[code] = draw_effect(&levels[code], fit, &stream)
+            items[placed] = item(0, code)
+            placed += 1
+    sort_by_value(items, items + count, placed, effects, 0, 3)
+    for code in range(placed):
+        orders[index_of(items[code])] = code
+    return 0

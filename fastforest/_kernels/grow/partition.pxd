@@ -1,0 +1,112 @@
+"""Carries out the best cut: moves the rows, and notes the two that the threshold lies between."""
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
+from libc.string cimport memcpy
+
+from ..lanes cimport (
+    LANES,
+    all_ints,
+    ints,
+    ints_equal,
+    ints_if_greater,
+    larger_ints,
+    largest_int,
+    lowest_bit,
+    padded,
+    smaller_ints,
+    smallest_int,
+)
+from ..memory cimport reserve
+from ..nodes cimport MISSING_RIGHT_BIT
+from ..search.keys cimport gather_keys, open_slot, replace_key
+from ..search.sparse cimport expand_keys
+from ..search.state cimport NONE, Range, Row, Slot, Summary, Workspace
+
+cdef struct Split:
+    int32_t position  # of the first row on the right: unique in the tree, and in leaf order
+    int32_t parent  # the parent's position, or 0
+    uint32_t feature  # with MISSING_RIGHT_BIT
+    int32_t below, above  # row ids; `above` is NONE if the right side is just the missing rows
+    uint32_t chance  # where a random threshold falls between them
+    double middle  # monotonic: the value that separates the two sides
+
+
+cdef inline Range neighbour_keys(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
+    """The largest key at or below the cut (or -1), and the smallest above it (or INT32_MAX)."""
+    cdef ints none_below = all_ints(-1), none_above = all_ints(INT32_MAX)
+    cdef ints below = none_below, above = none_above, key
+    cdef Py_ssize_t i
+    for i in range(padded(count) // LANES):
+        key = (<const ints*>keys)[i]
+        below = larger_ints(below, ints_if_greater(key, all_ints(cut), none_below, key))
+        above = smaller_ints(above, ints_if_greater(key, all_ints(cut), key, none_above))
+    return Range(largest_int(below), smallest_int(above))
+
+
+cdef inline Py_ssize_t find_key(const int32_t* keys, int32_t key) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while not ints_equal((<const ints*>keys)[i], all_ints(key)):
+        i += 1
+    return i * LANES + lowest_bit(ints_equal((<const ints*>keys)[i], all_ints(key)))
+
+
+cdef inline Py_ssize_t partition_rows(
+    Row* rows, const int32_t* keys, Py_ssize_t count, int32_t cut, Row* spill
+) noexcept nogil:
+    """Stable, so that classes stay grouped and ids ascending. Returns the rows on the left."""
+    cdef Py_ssize_t i, n_left = 0
+    cdef Row row
+    for i in range(count):
+        row = rows[i]
+        rows[n_left] = row
+        spill[i - n_left] = row
+        n_left += keys[i] <= cut
+    memcpy(rows + n_left, spill, (count - n_left) * sizeof(Row))
+    return n_left
+
+
+cdef inline int reload_keys(Workspace* work, Slot* slot) except -1 nogil:
+    open_slot(slot, slot.feature, 0)
+    slot.keys = <int32_t*>reserve(&work.buffers.keys, padded(work.node.size) * sizeof(int32_t))
+    if work.problem.coded.by_row != NULL:
+        expand_keys(work, slot)
+    else:
+        gather_keys(work, 0, work.node.size, slot, 1)
+    return 0
+
+
+cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
+    """Fills `split`, but for its parent and middle. Returns False if a side would be empty."""
+    cdef const Summary* node = &work.node
+    cdef Slot slot = work.best.slot
+    cdef int32_t cut = work.best.key, last = work.problem.coded.features[slot.feature].n_keys
+    cdef bint missing_left = slot.missing_left, has_missing = False
+    cdef Py_ssize_t n_left, i
+    if slot.cut != NONE and cut != slot.cut:  # a cut beside the clamped keys parts the missing
+        cut = 0 if cut < slot.cut else last - 1
+    if slot.keys == NULL or slot.cut != NONE or slot.missing_key != NONE:
+        reload_keys(work, &slot)
+        has_missing = work.problem.coded.features[slot.feature].has_missing and slot.low == 0
+    if has_missing and missing_left and neighbour_keys(slot.keys, node.size, cut).start == 0:
+        missing_left, cut = False, last - 1  # missing rows on their own always go right
+    if has_missing and not missing_left:
+        replace_key(slot.keys, node.size, 0, last)
+    cdef Range around = neighbour_keys(slot.keys, node.size, cut)
+    if around.start < 0 or around.stop == INT32_MAX:
+        return False
+    split.below = node.rows[find_key(slot.keys, around.start)].id
+    split.above = NONE
+    if around.stop != last:
+        split.above = node.rows[find_key(slot.keys, around.stop)].id
+    n_left = partition_rows(
+        node.rows, slot.keys, node.size, cut,
+        <Row*>reserve(&work.buffers.spill, (node.size + 1) * sizeof(Row)),
+    )
+    if not has_missing:
+        missing_left = 2 * n_left > node.size
+    split.position = node.start + n_left
+    split.feature = slot.feature | <uint32_t>(not missing_left) << MISSING_RIGHT_BIT
+    split.chance = node.seed >> 32
+    if work.sapling.positions != NULL:
+        for i in range(node.size):
+            work.sapling.positions[node.rows[i].id] = node.start + i
+    return True

@@ -1,0 +1,133 @@
+"""The Python face of tree growth. It is compiled once for each instruction set."""
+from libc.stdint cimport int8_t, int32_t
+
+from .arrays cimport Cancel, address, optional_address, take_array
+from .grow.assembly cimport assemble
+from .grow.builder cimport attach, grow_best_first, grow_depth_first
+from .grow.partition cimport Split
+from .grow.sapling cimport Bag, plant, root_task
+from .memory cimport Buffer, release_all
+from .ranks cimport Ranks
+from .search.histogram cimport T
+from .search.state cimport Buffers, Problem, Rules, Sapling, Task, Workspace
+
+import numpy as np
+
+from .formats import EXACT_THRESHOLD, NODE
+
+cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
+
+
+def tune(int i, int v):
+    T[i] = v
+
+
+cdef class Grower:
+    """Grows one tree after another. Each thread has its own.
+
+    `targets` is int32 labels below `width`, or float64 rows x `width`.
+    """
+
+    cdef Problem problem
+    cdef Workspace work
+    cdef Sapling sapling
+    cdef object kept, kept_bag
+
+    def __cinit__(
+        self, Ranks ranks not None, targets, int32_t width, Rules rules, monotonic,
+        bint keeps_impurity, Cancel cancel not None,
+    ):
+        cdef Problem* problem = &self.problem
+        cdef Py_ssize_t n_rows = ranks.coded.n_rows, n_features = ranks.coded.n_features, index
+        if not 1 <= rules.max_features <= rules.max_features_per_tree <= n_features:
+            raise ValueError("max_features is out of range")
+        self.kept = (ranks, targets, monotonic, cancel)
+        self.work.problem = problem
+        problem.coded, problem.rules, problem.width = &ranks.coded, rules, width
+        problem.keeps_impurity, problem.cancelled = keeps_impurity, &cancel.requested
+        problem.monotonic = <const int8_t*>optional_address(monotonic, np.int8, n_features)
+        if targets.dtype == INT32:
+            problem.labels = <const int32_t*>address(targets, INT32, n_rows)
+        else:
+            problem.targets = <const double*>address(targets, FLOAT64, n_rows * width)
+        for index in range(n_features):
+            problem.has_missing |= ranks.coded.features[index].has_missing
+        problem.splits_any_pair = not (
+            rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
+            or rules.positive_sums or monotonic is not None
+        )
+
+    def __dealloc__(self):
+        release_all(&self.work.buffers, sizeof(Buffers))
+
+    cdef Bag open_bag(self, seed, rows, draws, weights) except *:
+        cdef Bag bag
+        bag.seed, bag.n_rows = seed, len(rows)
+        bag.ids = <const int32_t*>address(rows, INT32, bag.n_rows)
+        bag.draws = <const int32_t*>address(draws, INT32, bag.n_rows)
+        bag.weights = <const double*>optional_address(weights, FLOAT64, self.problem.coded.n_rows)
+        if not (bag.n_rows and 0 <= bag.ids[0] <= bag.ids[bag.n_rows - 1] < self.problem.coded.n_rows):
+            raise ValueError("a bag is ascending rows of the table")
+        self.kept_bag = weights
+        return bag
+
+    cdef tuple take_tree(self, int32_t root):
+        cdef Buffers* out = &self.work.buffers
+        return (
+            root,
+            take_array(&out.nodes, NODE),
+            optional_array(&out.exact, EXACT_THRESHOLD),
+            optional_array(&out.kept_orders, INT32),
+            optional_array(&out.labels, INT32),
+            take_array(&out.values, FLOAT64),
+            take_array(&out.weights, FLOAT64),
+            take_array(&out.counts, INT32),
+            optional_array(&out.impurities, FLOAT64),
+        )
+
+    def grow(self, seed, rows, draws, weights):
+        """A whole tree: (root, nodes, exact, orders, labels, values, weights, counts, impurities)."""
+        cdef Bag bag = self.open_bag(seed, rows, draws, weights)
+        cdef Workspace* work = &self.work
+        cdef int32_t root
+        with nogil:
+            plant(work, &bag, &self.sapling)
+            attach(work, &self.sapling)
+            if self.problem.rules.max_leaf_nodes:
+                grow_best_first(work, root_task(&self.sapling))
+            else:
+                grow_depth_first(work, root_task(&self.sapling), False)
+            root = assemble(
+                work, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
+            )
+        return self.take_tree(root)
+
+    def plant(self, seed, rows, draws, weights):
+        """Starts a tree that several threads will share, and returns its first task."""
+        cdef Bag bag = self.open_bag(seed, rows, draws, weights)
+        with nogil:
+            plant(&self.work, &bag, &self.sapling)
+        return root_task(&self.sapling)
+
+    def grow_branch(self, Grower planter not None, Task task, bint once):
+        """Grows a task of the planter's tree, whole or by one split: (splits, tasks left)."""
+        cdef Buffers* buffers = &self.work.buffers
+        with nogil:
+            attach(&self.work, &planter.sapling)
+            grow_depth_first(&self.work, task, once)
+        tasks = [(<Task*>buffers.tasks.data)[i] for i in range(buffers.tasks.used // sizeof(Task))]
+        return take_array(&buffers.splits, np.uint8), tasks
+
+    def harvest(self, splits):
+        """The planted tree, as `grow` gives it, from all its splits with parents first."""
+        cdef Py_ssize_t size = len(splits)
+        cdef const Split* data = <const Split*>address(splits, np.uint8, size)
+        cdef int32_t root
+        with nogil:
+            attach(&self.work, &self.sapling)
+            root = assemble(&self.work, data, size // sizeof(Split))
+        return self.take_tree(root)
+
+
+cdef object optional_array(Buffer* buffer, dtype):
+    return take_array(buffer, dtype) if buffer.used else None

@@ -1,0 +1,141 @@
+/* Vector primitives. The width follows the compiler's flags; plain C gets one lane.
+ * Every floating-point primitive works lane by lane, so all widths give the same bits. */
+#ifndef FASTFOREST_LANES_H
+#define FASTFOREST_LANES_H
+#include <stdint.h>
+#include <string.h>
+
+static inline int32_t word_at(const uint8_t *address) {
+    int32_t word;
+    memcpy(&word, address, 4);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#error "fastforest packs ranks for little-endian processors"
+#endif
+    return word;
+}
+
+#if defined(__GNUC__) && !defined(FASTFOREST_PLAIN_C)
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+#if defined(__AVX2__)
+#define LANES 8
+#define X86(name) _mm256_##name
+typedef __m256i x86_ints;
+#else
+#define LANES 4
+#define X86(name) _mm_##name
+#endif
+#define WIDE_LANES (LANES / 2)
+
+#define VECTOR(bytes) __attribute__((vector_size(bytes), aligned(4), may_alias))
+typedef float floats VECTOR(4 * LANES);
+typedef double doubles VECTOR(4 * LANES);
+typedef int32_t ints VECTOR(4 * LANES);
+typedef uint64_t double_bits VECTOR(4 * LANES);
+typedef double double_pair VECTOR(16);
+
+#define all_floats(x) ((float)(x) - (floats){0})
+#define all_doubles(x) ((double)(x) - (doubles){0})
+#define all_ints(x) ((int32_t)(x) + (ints){0})
+#define BLEND(mask, x, y) ((__typeof__(x))(((ints)(mask) & (ints)(x)) | (~(ints)(mask) & (ints)(y))))
+#define if_greater(a, b, x, y) BLEND((a) > (b), x, y)
+#define if_equal(a, b, x, y) BLEND((a) == (b), x, y)
+#define unless_greater(a, b, x) ((__typeof__(x))(~((a) > (b)) & (ints)(x)))
+#define bits_of(x) ((double_bits)(x))
+#define from_bits(x) ((doubles)(x))
+#define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
+#define prefetch(address) __builtin_prefetch(address)
+#define lowest_bit(bits) __builtin_ctz(bits)
+#define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
+
+#define WORD(i) word_at(base + offsets[i] * scale)
+#if LANES == 8
+#define LANE_NUMBERS ((ints){0, 1, 2, 3, 4, 5, 6, 7})
+#define WORDS WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)
+#define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1], (p)[2], (p)[2], (p)[3], (p)[3]})
+#define add_quad(to, from) (*(doubles *)(to) += *(const doubles *)(from))
+#define larger_ints(a, b) ((ints)_mm256_max_epi32((x86_ints)(a), (x86_ints)(b)))
+#define smaller_ints(a, b) ((ints)_mm256_min_epi32((x86_ints)(a), (x86_ints)(b)))
+#define FOLD_HALVES(v, pick) v = pick(v, (ints)_mm256_permute4x64_epi64((x86_ints)v, 0x4E))
+#define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
+#else
+#define LANE_NUMBERS ((ints){0, 1, 2, 3})
+#define WORDS WORD(0), WORD(1), WORD(2), WORD(3)
+#define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1]})
+#define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
+#define larger_ints(a, b) if_greater(a, b, a, b)
+#define smaller_ints(a, b) if_greater(a, b, b, a)
+#define FOLD_HALVES(v, pick)
+#define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
+#endif
+
+/* Plain loads: gather instructions are slower on AMD and on patched Intel processors. */
+static inline ints gather_words(const uint8_t *base, const size_t *offsets, size_t scale) {
+    return (ints){WORDS};
+}
+
+#define FOLD(v, pick) FOLD_HALVES(v, pick); v = pick(v, SWAPPED(v, 2)); v = pick(v, SWAPPED(v, 1))
+static inline int32_t largest_int(ints v) { FOLD(v, larger_ints); return v[0]; }
+static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0]; }
+
+#if defined(__SSE2__)
+#define larger_floats(a, b) ((floats)X86(max_ps)(a, b))
+#define larger_doubles(a, b) ((doubles)X86(max_pd)(a, b))
+#define lane_bits(mask) ((unsigned)X86(movemask_ps)((floats)(mask)))
+#define wide_lane_bits(mask) ((unsigned)X86(movemask_pd)((doubles)(mask)))
+#else
+#define larger_floats(a, b) if_greater(a, b, a, b)
+#define larger_doubles(a, b) if_greater(a, b, a, b)
+static inline unsigned lane_bits(ints m) { m &= (ints){1, 2, 4, 8}; return m[0] | m[1] | m[2] | m[3]; }
+#define wide_lane_bits(mask) ((lane_bits((ints)(mask)) >> 1) & 3)
+#endif
+#define lanes_at_least(a, b) lane_bits((a) >= (b))
+#define lanes_equal(a, b) lane_bits((a) == (b))
+#define wide_lanes_at_least(a, b) wide_lane_bits((a) >= (b))
+
+#else /* plain C */
+
+#define LANES 1
+#define WIDE_LANES 1
+#define LANE_NUMBERS 0
+typedef float floats;
+typedef double doubles;
+typedef int32_t ints;
+typedef uint64_t double_bits;
+
+#define all_floats(x) ((float)(x))
+#define all_doubles(x) ((double)(x))
+#define all_ints(x) ((int32_t)(x))
+#define if_greater(a, b, x, y) ((a) > (b) ? (x) : (y))
+#define if_equal(a, b, x, y) ((a) == (b) ? (x) : (y))
+#define unless_greater(a, b, x) ((a) > (b) ? 0 : (x))
+#define add_pair(to, from) ((to)[0] += (from)[0], (to)[1] += (from)[1])
+#define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
+#define prefetch(address) ((void)0)
+#define widen_keys(p) (*(p))
+#define gather_words(base, offsets, scale) word_at((base) + *(offsets) * (scale))
+#define larger_floats(a, b) if_greater(a, b, a, b)
+#define larger_doubles larger_floats
+#define larger_ints larger_floats
+#define smaller_ints(a, b) if_greater(a, b, b, a)
+#define largest_int(v) (v)
+#define smallest_int(v) (v)
+#define lanes_at_least(a, b) ((unsigned)((a) >= (b)))
+#define lanes_equal(a, b) ((unsigned)((a) == (b)))
+#define wide_lanes_at_least lanes_at_least
+#define lowest_bit(bits) 0
+static inline double_bits bits_of(double x) { double_bits b; memcpy(&b, &x, 8); return b; }
+static inline double from_bits(double_bits b) { double x; memcpy(&x, &b, 8); return x; }
+static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; return n; }
+
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+#else
+#define cpu_has_avx2() 0
+#endif
+
+#endif

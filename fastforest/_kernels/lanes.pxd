@@ -1,0 +1,152 @@
+"""Declarations of lanes.h, and the operations that floats and doubles share."""
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "lanes.h" nogil:
+    enum:
+        LANES  # floats or ints in a vector
+        WIDE_LANES  # doubles in a vector
+
+    # Cython takes these for scalars, which gives them the arithmetic operators.
+    ctypedef float floats
+    ctypedef double doubles
+    ctypedef int ints
+    ctypedef uint64_t double_bits
+
+    const ints LANE_NUMBERS
+    floats all_floats(double)
+    doubles all_doubles(double)
+    ints all_ints(int32_t)
+
+    floats floats_if_greater "if_greater"(floats a, floats b, floats then, floats otherwise)
+    doubles doubles_if_greater "if_greater"(doubles a, doubles b, doubles then, doubles otherwise)
+    ints ints_if_equal "if_equal"(ints a, ints b, ints then, ints otherwise)
+    ints ints_if_greater "if_greater"(ints a, ints b, ints then, ints otherwise)
+    floats floats_unless_greater "unless_greater"(ints a, ints b, floats value)
+    doubles doubles_unless_greater "unless_greater"(ints a, ints b, doubles value)
+
+    floats larger_floats(floats, floats)
+    doubles larger_doubles(doubles, doubles)
+    ints larger_ints(ints, ints)
+    ints smaller_ints(ints, ints)
+    int32_t largest_int(ints)
+    int32_t smallest_int(ints)
+
+    # Comparisons that give one bit a lane.
+    unsigned floats_at_least "lanes_at_least"(floats, floats)
+    unsigned doubles_at_least "wide_lanes_at_least"(doubles, doubles)
+    unsigned ints_at_least "lanes_at_least"(ints, ints)
+    unsigned ints_equal "lanes_equal"(ints, ints)
+    int lowest_bit(unsigned lanes)
+
+    double_bits bits_of(doubles)
+    doubles from_bits(double_bits)
+    ints widen_keys(const int32_t*)
+    ints gather_words(const uint8_t* base, const size_t* offsets, size_t scale)
+    int32_t word_at(const uint8_t*)
+    void add_pair(double* to, const double* source)
+    void add_quad(double* to, const double* source)
+    void prefetch(const void*)
+    int bit_length(uint32_t)
+    bint cpu_has_avx2()
+
+cdef enum:
+    PADDING = 8  # the widest vector: arrays are padded to a multiple of it in every build
+
+ctypedef fused reals:
+    floats
+    doubles
+
+# A pointer argument of type `switch` is never read: its type compiles a branch in or out.
+cdef struct On:
+    char unused
+
+cdef struct Off:
+    char unused
+
+ctypedef fused switch:
+    On
+    Off
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
+    return (count + PADDING - 1) & -PADDING
+
+
+cdef inline int lanes_in(const reals* like) noexcept nogil:
+    if reals is floats:
+        return LANES
+    else:
+        return WIDE_LANES
+
+
+cdef inline reals spread(const reals* like, double value) noexcept nogil:
+    if reals is floats:
+        return all_floats(value)
+    else:
+        return all_doubles(value)
+
+
+cdef inline double lane(const reals* vectors, Py_ssize_t index) noexcept nogil:
+    if reals is floats:
+        return (<const float*>vectors)[index]
+    else:
+        return (<const double*>vectors)[index]
+
+
+cdef inline void set_lane(reals* vectors, Py_ssize_t index, double value) noexcept nogil:
+    if reals is floats:
+        (<float*>vectors)[index] = <float>value
+    else:
+        (<double*>vectors)[index] = value
+
+
+cdef inline reals larger(reals a, reals b) noexcept nogil:
+    if reals is floats:
+        return larger_floats(a, b)
+    else:
+        return larger_doubles(a, b)
+
+
+cdef inline reals smaller(reals a, reals b) noexcept nogil:
+    return if_greater(a, b, b, a)
+
+
+cdef inline reals if_greater(
+    reals a, reals b, reals then, reals otherwise
+) noexcept nogil:
+    if reals is floats:
+        return floats_if_greater(a, b, then, otherwise)
+    else:
+        return doubles_if_greater(a, b, then, otherwise)
+
+
+cdef inline reals unless_greater(ints a, ints b, reals value) noexcept nogil:
+    """`value` in the lanes where a <= b, and zero in the others."""
+    if reals is floats:
+        return floats_unless_greater(a, b, value)
+    else:
+        return doubles_unless_greater(a, b, value)
+
+
+cdef inline unsigned at_least(reals a, reals b) noexcept nogil:
+    if reals is floats:
+        return floats_at_least(a, b)
+    else:
+        return doubles_at_least(a, b)
+
+
+cdef inline ints keys_beside(const reals* like, const int32_t* keys) noexcept nogil:
+    """One key for each lane of `like`."""
+    if reals is floats:
+        return (<const ints*>keys)[0]
+    else:
+        return widen_keys(keys)
+
+
+cdef inline double largest(reals vector) noexcept nogil:
+    cdef double top = lane(&vector, 0)
+    cdef int i
+    for i in range(1, lanes_in(&vector)):
+        top = max(top, lane(&vector, i))
+    return top

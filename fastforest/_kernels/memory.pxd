@@ -1,0 +1,57 @@
+"""Scratch memory that grows on demand without the GIL, and raises MemoryError when it cannot."""
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memset
+
+cdef struct Buffer:
+    char* data
+    size_t capacity
+    size_t used  # only for buffers filled by `extend`
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline int out_of_memory(size_t size) except -1 with gil:
+    raise MemoryError(f"could not allocate {size:,} bytes")
+
+
+cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
+    """At least `size` bytes, aligned to a cache line. Growing discards what was there."""
+    if size + CACHE_LINE > buffer.capacity:
+        release(buffer)
+        buffer.data = <char*>malloc(size + CACHE_LINE)
+        if buffer.data == NULL:
+            out_of_memory(size)
+        buffer.capacity = size + CACHE_LINE
+    return buffer.data + (-<size_t>buffer.data & (CACHE_LINE - 1))
+
+
+cdef inline void* reserve_zeros(Buffer* buffer, size_t size) except NULL nogil:
+    return memset(reserve(buffer, size), 0, size)
+
+
+cdef inline void* extend(Buffer* buffer, size_t size) except NULL nogil:
+    """Appends `size` bytes and returns them. What was there is kept, but may move."""
+    cdef size_t wanted = buffer.used + size
+    cdef char* moved
+    if wanted >= buffer.capacity:
+        wanted += buffer.used // 2 + 1
+        moved = <char*>realloc(buffer.data, wanted)
+        if moved == NULL:
+            out_of_memory(wanted)
+        buffer.data = moved
+        buffer.capacity = wanted
+    buffer.used += size
+    return buffer.data + buffer.used - size
+
+
+cdef inline void release(Buffer* buffer) noexcept nogil:
+    free(buffer.data)
+    buffer[0] = Buffer(NULL, 0, 0)
+
+
+cdef inline void release_all(void* buffers, size_t size) noexcept nogil:
+    """Frees a struct of `size` bytes whose members are all buffers."""
+    cdef size_t i
+    for i in range(size // sizeof(Buffer)):
+        release(<Buffer*>buffers + i)

@@ -1,0 +1,39 @@
+"""The routing node of a finished tree, and the one definition of which way a row goes.
+
+A tree of n splits is n nodes in left-to-right order, so node i lies between leaves i and i + 1.
+"""
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from .table cimport Exact
+
+cdef struct Node:
+    float threshold
+    uint32_t feature  # the column, with the two flags below
+    int32_t children[2]  # how far away each child is; 0 means leaf i on the left, i + 1 on the right
+
+cdef struct ExactThreshold:  # for a node whose cut float32 cannot place
+    int64_t node
+    Exact threshold
+
+cdef enum:
+    FEATURE_MASK = (1 << 24) - 1
+    EXACT_BIT = 30  # the node has an ExactThreshold, and its own is that one rounded
+    MISSING_RIGHT_BIT = 31
+
+
+cdef inline uint32_t goes_right(const Node* node, float value, bint maybe_missing) noexcept nogil:
+    """The side for a value rounded to float32. It holds unless `needs_exact_value`."""
+    cdef uint32_t right = value > node.threshold
+    if maybe_missing:
+        right |= (value != value) & (node.feature >> MISSING_RIGHT_BIT)
+    return right
+
+
+cdef inline bint needs_exact_value(const Node* node, float value) noexcept nogil:
+    return node.feature & (1U << EXACT_BIT) and value == node.threshold
+
+
+cdef inline uint32_t exceeds(Exact value, Exact threshold) noexcept nogil:
+    return value.value > threshold.value or (
+        value.value == threshold.value and value.residual > threshold.residual
+    )

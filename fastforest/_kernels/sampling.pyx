@@ -1,0 +1,164 @@
+"""Random draws of rows. A bag is its distinct units in ascending order, and how often each came."""
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from .arrays cimport address, optional_address, take_array
+from .hashing cimport as_fraction, next_below, next_word, substream
+from .memory cimport Buffer, extend, release_all, reserve, reserve_zeros
+from .sorting cimport item, key_of, sort_items
+
+import numpy as np
+
+cdef object INT32 = np.dtype(np.int32)
+
+cdef enum:
+    SORTED_SHARE = 16  # with fewer draws than units / 16, sorting them beats counting
+    SMALL_BAG = 2048  # drawn in less time than it takes to hand the GIL over
+
+cdef struct Scratch:
+    Buffer work, units, counts
+
+cdef struct Urn:
+    uint32_t n_units
+    const double* shares  # Walker's alias table, or NULL for equal chances
+    const int32_t* aliases
+
+
+def tree_seed(uint64_t forest_seed, uint64_t index):
+    """A 32-bit seed that depends on nothing but the forest's seed and the tree's index."""
+    return substream(forest_seed, index) >> 32
+
+
+def alias_table(chances):
+    """Walker's table for drawing in proportion to positive `chances`, in constant time a draw."""
+    cdef Py_ssize_t count = len(chances), i, n_small = 0, first_large = count
+    shares_array = np.asarray(chances / np.mean(chances), np.float64)
+    aliases_array = np.arange(count, dtype=np.int32)
+    waiting_array = np.empty(count, np.int32)
+    cdef double* shares = <double*>address(shares_array, np.float64, count)
+    cdef int32_t* aliases = <int32_t*>address(aliases_array, np.int32, count)
+    cdef int32_t* waiting = <int32_t*>address(waiting_array, np.int32, count)
+    cdef int32_t small, large
+    with nogil:
+        for i in range(count):
+            if shares[i] < 1:
+                waiting[n_small] = i
+                n_small += 1
+            else:
+                first_large -= 1
+                waiting[first_large] = i
+        while n_small > 0 and first_large < count:
+            n_small -= 1
+            small, large = waiting[n_small], waiting[first_large]
+            aliases[small] = large
+            shares[large] -= 1 - shares[small]
+            if shares[large] < 1:
+                first_large += 1
+                waiting[n_small] = large
+                n_small += 1
+    return shares_array, aliases_array
+
+
+def draw_bag(uint64_t seed, int32_t n_units, int32_t n_draws, bint replace, table=None):
+    """Draws from `n_units`, with equal chances or by an `alias_table`. Returns (units, counts)."""
+    cdef Scratch scratch
+    cdef Urn urn = Urn(n_units, NULL, NULL)
+    if n_units < 1 or n_draws < 1 or (n_draws > n_units and not replace):
+        raise ValueError(f"cannot draw {n_draws} of {n_units} units")
+    if table is not None:
+        urn.shares = <const double*>optional_address(table[0], np.float64, n_units)
+        urn.aliases = <const int32_t*>optional_address(table[1], np.int32, n_units)
+    memset(&scratch, 0, sizeof(scratch))
+    try:
+        if max(n_units, n_draws) <= SMALL_BAG:
+            draw(&scratch, &urn, seed, n_draws, replace)
+        else:
+            with nogil:
+                draw(&scratch, &urn, seed, n_draws, replace)
+        return take_array(&scratch.units, INT32), take_array(&scratch.counts, INT32)
+    finally:
+        release_all(&scratch, sizeof(scratch))
+
+
+cdef inline uint32_t next_unit(const Urn* urn, uint64_t* stream) noexcept nogil:
+    cdef uint32_t unit = next_below(stream, urn.n_units)
+    if urn.shares == NULL:
+        return unit
+    cdef uint32_t alias = urn.aliases[unit]
+    return unit if as_fraction(next_word(stream)) < urn.shares[unit] else alias
+
+
+cdef int draw(
+    Scratch* scratch, const Urn* urn, uint64_t seed, Py_ssize_t n_draws, bint replace
+) except -1 nogil:
+    cdef Py_ssize_t room = min(n_draws, <Py_ssize_t>urn.n_units) + 1, found
+    cdef int32_t* units = <int32_t*>extend(&scratch.units, room * sizeof(int32_t))
+    cdef int32_t* counts = <int32_t*>extend(&scratch.counts, room * sizeof(int32_t))
+    cdef uint64_t stream = substream(~seed, 0)
+    if n_draws < urn.n_units // SORTED_SHARE:
+        found = draw_few(scratch, urn, stream, n_draws, replace, units, counts)
+    elif replace:
+        found = draw_many(scratch, urn, stream, n_draws, units, counts)
+    else:
+        found = select_many(urn, stream, n_draws, units, counts)
+    scratch.units.used = scratch.counts.used = found * sizeof(int32_t)
+    return 0
+
+
+cdef Py_ssize_t draw_many(
+    Scratch* scratch, const Urn* urn, uint64_t stream, Py_ssize_t n_draws, int32_t* units,
+    int32_t* counts,
+) except -1 nogil:
+    cdef int32_t* tally = <int32_t*>reserve_zeros(&scratch.work, urn.n_units * sizeof(int32_t))
+    cdef Py_ssize_t i, found = 0
+    for i in range(n_draws):
+        tally[next_unit(urn, &stream)] += 1
+    for i in range(urn.n_units):
+        units[found], counts[found] = i, tally[i]
+        found += tally[i] > 0
+    return found
+
+
+cdef Py_ssize_t select_many(
+    const Urn* urn, uint64_t stream, Py_ssize_t n_draws, int32_t* units, int32_t* counts
+) noexcept nogil:
+    """Takes each unit with the chance that the draws left have among the units left."""
+    cdef Py_ssize_t i, found = 0
+    for i in range(urn.n_units):
+        units[found], counts[found] = i, 1
+        found += next_below(&stream, urn.n_units - i) < n_draws - found
+    return found
+
+
+cdef Py_ssize_t draw_few(
+    Scratch* scratch, const Urn* urn, uint64_t stream, Py_ssize_t n_draws, bint replace,
+    int32_t* units, int32_t* counts,
+) except -1 nogil:
+    """Sorts the draws. Without replacement, repeats are drawn again until none is left."""
+    cdef uint64_t* items = <uint64_t*>reserve(&scratch.work, 2 * n_draws * sizeof(uint64_t))
+    cdef Py_ssize_t i, found = 0
+    while True:
+        for i in range(n_draws):
+            items[i] = item(units[i] if i < found else next_unit(urn, &stream), 0)
+        sort_items(items, items + n_draws, n_draws)
+        found = 0
+        for i in range(n_draws):
+            if i == 0 or items[i] != items[i - 1]:
+                units[found], counts[found] = key_of(items[i]), 0
+                found += 1
+            counts[found - 1] += 1
+        if replace or found == n_draws:
+            return found
+
+
+def mark_rows(rows, Py_ssize_t start, bits):
+    """Sets bit `row - start` of `bits`, lowest bit first, for each of the rows."""
+    cdef Py_ssize_t count = len(rows), size = len(bits), i
+    cdef const int32_t* row = <const int32_t*>address(rows, INT32, count)
+    cdef uint8_t* out = <uint8_t*>address(bits, np.uint8, size)
+    cdef size_t at
+    with nogil:
+        for i in range(count):
+            at = row[i] - start
+            if at >> 3 < <size_t>size:
+                out[at >> 3] |= 1 << (at & 7)

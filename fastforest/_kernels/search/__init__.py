@@ -1,0 +1,1 @@
+"""Split search: header-only Cython, compiled into the growth module."""

@@ -1,0 +1,200 @@
+"""Small nodes: each lane takes a candidate key and sums the rows at or below it. No sort."""
+from libc.stdint cimport int32_t
+
+from ..lanes cimport (
+    LANE_NUMBERS,
+    LANES,
+    Off,
+    On,
+    all_ints,
+    at_least,
+    floats,
+    ints,
+    keys_beside,
+    lane,
+    lanes_in,
+    larger,
+    largest,
+    lowest_bit,
+    padded,
+    reals,
+    set_lane,
+    spread,
+    switch,
+    unless_greater,
+)
+from ..memory cimport reserve
+from .criteria cimport (
+    DOUBLE_TIE_BITS,
+    FLOAT_TIE_BITS,
+    Layout,
+    first_contender,
+    offer,
+    score_cuts,
+    tie_slack,
+)
+from .state cimport ROWS, SUMS, WEIGHT, Slot, Summary, Workspace, deviation, weight_of
+
+cdef enum:
+    JOBS = 4  # summed together, so that additions do not wait for one another
+
+cdef struct Job:  # one vector of candidates
+    const int32_t* keys
+    const int32_t* candidates
+    const Slot* slot
+
+
+cdef inline void sum_at_or_below(
+    const Job* jobs, Py_ssize_t start, Py_ssize_t stop, const reals* terms, reals* sums,
+    const reals* other_terms, reals* other_sums, const switch* paired,
+) noexcept nogil:
+    """For each candidate of each job, the sum of the terms of rows whose key is not above it."""
+    cdef ints candidates[JOBS]
+    cdef reals first[JOBS]
+    cdef reals second[JOBS]
+    cdef reals term, other_term
+    cdef ints key
+    cdef Py_ssize_t i
+    cdef int job
+    for job in range(JOBS):
+        candidates[job] = keys_beside(terms, jobs[job].candidates)
+        first[job] = second[job] = spread(terms, 0)
+    for i in range(start, stop):
+        term = spread(terms, lane(terms, i))
+        if switch is On:
+            other_term = spread(terms, lane(other_terms, i))
+        for job in range(JOBS):
+            key = all_ints(jobs[job].keys[i])
+            first[job] += unless_greater(key, candidates[job], term)
+            if switch is On:
+                second[job] += unless_greater(key, candidates[job], other_term)
+    for job in range(JOBS):
+        sums[job] = first[job]
+        if switch is On:
+            other_sums[job] = second[job]
+
+
+cdef inline void sum_jobs(
+    const Summary* node, const Job* jobs, const reals* terms, Py_ssize_t stride, reals* table
+) noexcept nogil:
+    """Fills a table of JOBS vectors a row. `terms` has the same rows, `stride` apart."""
+    cdef Py_ssize_t start = 0, row
+    cdef int job
+    if node.has_labels:
+        for job in range(JOBS):
+            table[WEIGHT * JOBS + job] = spread(terms, 0)
+        for row in range(SUMS, SUMS + node.n_sums):
+            sum_at_or_below(
+                jobs, start, node.class_stops[row - SUMS], terms, table + row * JOBS,
+                terms, table, <const Off*>NULL,
+            )
+            start = node.class_stops[row - SUMS]
+            for job in range(JOBS):
+                table[WEIGHT * JOBS + job] += table[row * JOBS + job]
+    else:
+        sum_at_or_below(
+            jobs, 0, node.size, terms, table, terms + SUMS * stride, table + SUMS * JOBS,
+            <const On*>NULL,
+        )
+        for row in range(SUMS + 1, SUMS + node.n_sums):
+            sum_at_or_below(
+                jobs, 0, node.size, terms + row * stride, table + row * JOBS,
+                terms, table, <const Off*>NULL,
+            )
+    if node.counts_rows:
+        sum_at_or_below(
+            jobs, 0, node.size, terms + ROWS * stride, table + ROWS * JOBS,
+            terms, table, <const Off*>NULL,
+        )
+
+
+cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stride) noexcept nogil:
+    cdef const Summary* node = &work.node
+    cdef Py_ssize_t i
+    cdef int output, n_outputs = 0 if node.has_labels else node.n_sums
+    cdef double weight
+    for i in range(node.size):
+        weight = weight_of(work, &node.rows[i])
+        set_lane(terms + WEIGHT * stride, i, weight)
+        set_lane(terms + ROWS * stride, i, 1)
+        for output in range(n_outputs):
+            set_lane(
+                terms + (SUMS + output) * stride, i, weight * deviation(work, &node.rows[i], output)
+            )
+
+
+cdef inline Py_ssize_t list_jobs(
+    const Summary* node, const Slot* slots, int n_slots, int width, int32_t* counted, Job* jobs
+) noexcept nogil:
+    """The candidates are the rows' own keys or, if that is shorter, every key in the range."""
+    cdef Py_ssize_t n_jobs = 0, count, i
+    cdef const int32_t* candidates
+    cdef const Slot* slot
+    cdef int index
+    for index in range(n_slots):
+        slot = &slots[index]
+        candidates, count = slot.keys, node.size
+        if count > width and slot.high - slot.low < count:
+            candidates, count = counted, slot.high - slot.low
+            for i in range(padded(count) // LANES):
+                (<ints*>counted)[i] = all_ints(slot.low + i * LANES) + LANE_NUMBERS
+            counted += padded(count)
+        i = 0
+        while i < count:
+            jobs[n_jobs] = Job(slot.keys, candidates + i, slot)
+            n_jobs += 1
+            i += width
+    for i in range(JOBS):
+        jobs[n_jobs + i] = jobs[n_jobs - 1]
+    return n_jobs
+
+
+cdef inline int search_all_pairs(
+    Workspace* work, const Slot* slots, int n_slots, const reals* like
+) except -1 nogil:
+    cdef const Summary* node = &work.node
+    cdef int width = lanes_in(like), tie_bits = DOUBLE_TIE_BITS
+    cdef Py_ssize_t stride = padded(node.size) // width, room = n_slots * stride + JOBS
+    cdef Py_ssize_t n_rows = SUMS + node.n_sums, first = 0, at
+    cdef Job* jobs = <Job*>reserve(&work.buffers.jobs, room * sizeof(Job))
+    cdef reals* gains = <reals*>reserve(
+        &work.buffers.table, (2 * room + n_rows * (JOBS + stride)) * sizeof(reals)
+    )
+    cdef reals* table = gains + room
+    cdef reals* terms = table + n_rows * JOBS
+    cdef int32_t* counted = <int32_t*>(terms + n_rows * stride)
+    cdef Py_ssize_t n_jobs = list_jobs(node, slots, n_slots, width, counted, jobs)
+    cdef reals top = spread(like, -1)
+    fill_terms(work, terms, stride)
+    while first < n_jobs:
+        sum_jobs(node, jobs + first, terms, stride, table)
+        top = larger(
+            top, score_cuts(node, table, <const reals*>NULL, Layout(JOBS, JOBS), JOBS, gains + first)
+        )
+        first += JOBS
+    if reals is floats:
+        tie_bits = FLOAT_TIE_BITS
+    at = first_contender(work, gains, largest(top), tie_bits)
+    if at >= 0:
+        offer_ties(work, jobs, n_jobs, gains, at, tie_bits)
+    return 0
+
+
+cdef inline void offer_ties(
+    Workspace* work, const Job* jobs, Py_ssize_t n_jobs, const reals* gains, Py_ssize_t at,
+    int tie_bits,
+) noexcept nogil:
+    """Candidates come in no order, so the lowest key among a slot's ties may come later."""
+    cdef Py_ssize_t job = at // lanes_in(gains)
+    cdef const Slot* slot = jobs[job].slot
+    cdef int32_t key = jobs[job].candidates[at % lanes_in(gains)]
+    cdef double gain = lane(gains, at)
+    cdef reals floor = spread(gains, gain - tie_slack(&work.node, gain, tie_bits))
+    cdef unsigned ties
+    while job < n_jobs and jobs[job].slot == slot:
+        ties = at_least(gains[job], floor)
+        while ties:
+            key = min(key, jobs[job].candidates[lowest_bit(ties)])
+            ties &= ties - 1
+        job += 1
+    offer(work, slot, key, gain, tie_bits)

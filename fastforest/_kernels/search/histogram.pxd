@@ -1,0 +1,327 @@
+"""Large nodes: sum the rows into bins of keys, and score the cut at each bin's edge.
+
+A bin's cell holds, for targets: weight, rows, and for each output its sum and the positive part
+of that sum. For labels: each class's weight, followed by its rows if those are counted. The
+table of left sums has the same entries as its rows, after WEIGHT and ROWS.
+"""
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from ..arrays cimport poll
+from ..lanes cimport (
+    LANE_NUMBERS,
+    LANES,
+    WIDE_LANES,
+    add_pair,
+    add_quad,
+    all_ints,
+    bit_length,
+    doubles,
+    ints,
+    lane,
+    largest,
+    padded,
+)
+from ..memory cimport reserve, reserve_zeros
+from .criteria cimport DOUBLE_TIE_BITS, Layout, first_contender, offer, score_cuts
+from .keys cimport gather_keys, replace_key
+from .state cimport (
+    NONE,
+    ROWS,
+    SUMS,
+    WEIGHT,
+    Row,
+    Slot,
+    Summary,
+    Workspace,
+    deviation,
+    drawn_weight,
+)
+
+cdef extern from *:
+    """
+    static int T[16] = {8, 512, 16, 4, 64, 96, 16, 8};
+    """
+    int T[16]
+
+cdef enum:
+    CHUNK = 256  # rows summed at a time
+    GROUP = 4  # slots filled together, so that rows of one bin do not wait for one another
+    COPIES = 4  # of a histogram with few bins, for the same reason
+
+cdef struct Histograms:
+    Slot* slots
+    int n_slots
+    bint streamed  # keys are gathered a chunk at a time, not held for the whole node
+    int sum_step  # entries from one class or output to the next
+    Py_ssize_t width  # of a cell
+    double* cells
+    double* table
+    Py_ssize_t stride  # of the table
+
+cdef struct Single:
+    double entries[1]
+
+cdef struct Pair:
+    double entries[2]
+
+cdef struct Quad:
+    double entries[4]
+
+ctypedef fused term_type:
+    Single
+    Pair
+    Quad
+
+
+cdef inline int sum_step(const Summary* node) noexcept nogil:
+    return 1 if node.has_labels and not node.counts_rows else 2
+
+
+cdef inline Py_ssize_t cell_width(const Summary* node) noexcept nogil:
+    if node.has_labels:
+        return (node.n_sums * sum_step(node) + 1) & -2
+    return (SUMS + 2 * node.n_sums + 3) & -4
+
+
+cdef inline int32_t wanted_bins(const Summary* node) noexcept nogil:
+    cdef int32_t rows_per_bin = T[0] + (node.n_sums - 2) * T[7] // 8 if node.n_sums > 2 else T[0]
+    return max(T[2], min(T[1], node.size // rows_per_bin))
+
+
+cdef inline void choose_bins(Slot* slot, int32_t low, int32_t high, int32_t wanted) noexcept nogil:
+    """Gives the lowest key a bin of its own: it is often a zero that most rows share.
+
+    Missing rows are as many, so where they come last, the highest key gets one instead.
+    """
+    cdef int32_t span = high - low
+    slot.shift = 0 if span <= 2 * wanted else bit_length((span - 1) // wanted)
+    slot.n_bins = 1 + ((span + (1 << slot.shift) - 1) >> slot.shift)
+    if slot.missing_key == high:
+        slot.lone_bin = slot.n_bins - 1
+        slot.base = high - (slot.lone_bin << slot.shift)
+    else:
+        slot.lone_bin = 0
+        slot.base = low + 1 - (1 << slot.shift)
+
+
+cdef inline int open_histograms(Workspace* work, Histograms* bins) except -1 nogil:
+    """Lays out cells and edges for slots whose bins are chosen."""
+    cdef Py_ssize_t n_cells = 0, n_edges = 0
+    cdef Slot* slot
+    cdef int index
+    bins.sum_step, bins.width = sum_step(&work.node), cell_width(&work.node)
+    for index in range(bins.n_slots):
+        slot = &bins.slots[index]
+        slot.n_copies = COPIES if slot.n_bins * bins.width * T[3] <= work.node.size else 1
+        slot.first_cell, slot.first_edge = n_cells, n_edges
+        n_cells += slot.n_bins * slot.n_copies * bins.width
+        n_edges += slot.n_bins + 1
+    bins.stride = padded(n_edges + WIDE_LANES)
+    bins.cells = <double*>reserve_zeros(&work.buffers.cells, n_cells * sizeof(double))
+    bins.table = <double*>reserve(
+        &work.buffers.table, (SUMS + bins.width + 1) * bins.stride * sizeof(double)
+    )
+    return 0
+
+
+cdef inline void stream_keys(
+    const Workspace* work, Py_ssize_t start, Py_ssize_t count, Slot* slots, int n_slots
+) noexcept nogil:
+    cdef int index
+    gather_keys(work, start, count, slots, n_slots)
+    for index in range(n_slots):
+        if slots[index].missing_key > 0:
+            replace_key(slots[index].keys, count, 0, slots[index].missing_key)
+
+
+cdef inline void load_label_terms(
+    const Summary* node, Py_ssize_t start, Py_ssize_t count, int step, double* terms,
+    int32_t* entries,
+) noexcept nogil:
+    cdef const Row* rows = node.rows + start
+    cdef const int32_t* sum_of_label = node.sum_of_label
+    cdef Py_ssize_t i
+    if step == 1:
+        for i in range(count):
+            terms[i], entries[i] = rows[i].value, sum_of_label[rows[i].tag]
+    else:
+        for i in range(count):
+            terms[2 * i], terms[2 * i + 1] = rows[i].value, 1
+            entries[i] = 2 * sum_of_label[rows[i].tag]
+
+
+cdef inline void load_target_terms(
+    const Workspace* work, Py_ssize_t start, Py_ssize_t count, Py_ssize_t width, double* terms
+) noexcept nogil:
+    cdef const Row* rows = work.node.rows + start
+    cdef Py_ssize_t i
+    cdef int output
+    cdef double weight, term
+    for i in range(count):
+        weight = drawn_weight(work.sapling.weights, &rows[i])
+        terms[width - 2] = terms[width - 1] = 0
+        terms[WEIGHT], terms[ROWS] = weight, 1
+        for output in range(work.node.n_sums):
+            term = weight * deviation(work, &rows[i], output)
+            terms[SUMS + 2 * output], terms[SUMS + 2 * output + 1] = term, (term + abs(term)) * 0.5
+        terms += width
+
+
+cdef inline void locate_cells(
+    const Slot* slot, const int32_t* keys, const int32_t* entries, Py_ssize_t count, int32_t width,
+    int32_t* places,
+) noexcept nogil:
+    """Where each row is added. Consecutive rows take turns among the copies."""
+    cdef ints base = all_ints(slot.base), turn = LANE_NUMBERS, last = all_ints(slot.n_copies - 1)
+    cdef ints first = all_ints(slot.first_cell), copy = all_ints(slot.n_bins * width)
+    cdef ints offset = first + (turn & last) * copy
+    cdef int shift = slot.shift
+    cdef Py_ssize_t i
+    for i in range(padded(count) // LANES):
+        (<ints*>places)[i] = (
+            (((<const ints*>keys)[i] - base) >> shift) * all_ints(width)
+            + (<const ints*>entries)[i] + offset
+        )
+        if LANES < COPIES:
+            turn += all_ints(LANES)
+            offset = first + (turn & last) * copy
+
+
+cdef inline void add_term(double* cell, const term_type* term) noexcept nogil:
+    if term_type is Single:
+        cell[0] += term.entries[0]
+    elif term_type is Pair:
+        add_pair(cell, term.entries)
+    else:
+        add_quad(cell, term.entries)
+
+
+cdef inline void add_terms(
+    double* cells, const int32_t* places, int n_slots, const term_type* terms, Py_ssize_t step,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef term_type term
+    cdef Py_ssize_t i
+    for i in range(count):
+        term = terms[i * step]
+        add_term(cells + places[i], &term)
+        if n_slots > 1:
+            add_term(cells + places[CHUNK + i], &term)
+            if n_slots > 2:
+                add_term(cells + places[2 * CHUNK + i], &term)
+                if n_slots > 3:
+                    add_term(cells + places[3 * CHUNK + i], &term)
+
+
+cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except -1 nogil:
+    cdef int32_t entries[CHUNK]
+    cdef int32_t places[GROUP * CHUNK]
+    cdef const Summary* node = &work.node
+    cdef double* terms = <double*>reserve(
+        &work.buffers.terms, CHUNK * (2 if node.has_labels else bins.width) * sizeof(double)
+    )
+    cdef Py_ssize_t start = 0, count, quad, n_quads = bins.width // 4
+    cdef int first, size, index, n_groups
+    cdef const Slot* slot
+    memset(entries, 0, min(<Py_ssize_t>CHUNK, padded(node.size)) * sizeof(int32_t))
+    while start < node.size:
+        poll(work.problem.cancelled)
+        count = min(<Py_ssize_t>CHUNK, node.size - start)
+        if node.has_labels:
+            load_label_terms(node, start, count, bins.sum_step, terms, entries)
+        else:
+            load_target_terms(work, start, count, bins.width, terms)
+        if bins.streamed:
+            stream_keys(work, start, count, bins.slots, bins.n_slots)
+        first = 0
+        for n_groups in range((bins.n_slots + GROUP - 1) // GROUP, 0, -1):
+            size = GROUP if n_groups > 2 else (bins.n_slots - first) // n_groups
+            for index in range(size):
+                slot = &bins.slots[first + index]
+                locate_cells(
+                    slot, slot.keys + (0 if bins.streamed else start), entries, count, bins.width,
+                    places + index * CHUNK,
+                )
+            if not node.has_labels:
+                for quad in range(n_quads):
+                    add_terms(
+                        bins.cells + 4 * quad, places, size, <const Quad*>terms + quad, n_quads,
+                        count,
+                    )
+            elif bins.sum_step == 1:
+                add_terms(bins.cells, places, size, <const Single*>terms, 1, count)
+            else:
+                add_terms(bins.cells, places, size, <const Pair*>terms, 1, count)
+            first += size
+        start += CHUNK
+    return 0
+
+
+cdef inline void accumulate_bins(
+    const Histograms* bins, const Slot* slot, double* table
+) noexcept nogil:
+    """Edge i has the sums of the bins before bin i. Two entries at once hide the wait."""
+    cdef double* cells = bins.cells + slot.first_cell
+    cdef Py_ssize_t width = bins.width, size = slot.n_bins * width, entry = 0, i
+    cdef double* edges = table + slot.first_edge
+    cdef double* other_edges
+    cdef double running, other
+    if slot.n_copies > 1:
+        for i in range(size):
+            cells[i] = (cells[i] + cells[size + i]) + (cells[2 * size + i] + cells[3 * size + i])
+    while entry < width:
+        other_edges = edges + bins.stride
+        running = other = edges[0] = other_edges[0] = 0
+        for i in range(slot.n_bins):
+            running += cells[i * width + entry]
+            other += cells[i * width + entry + 1]
+            edges[i + 1], other_edges[i + 1] = running, other
+        edges += 2 * bins.stride
+        entry += 2
+
+
+cdef inline void add_up_classes(const Summary* node, const Histograms* bins) noexcept nogil:
+    cdef doubles* table = <doubles*>bins.table
+    cdef Py_ssize_t stride = bins.stride // WIDE_LANES, step = bins.sum_step * stride, i
+    cdef const doubles* sums
+    cdef doubles total
+    cdef int row, index
+    for row in range(bins.sum_step):
+        sums = table + (SUMS + row) * stride
+        for i in range(stride):
+            total = sums[i] + sums[step + i]
+            for index in range(2, node.n_sums):
+                total += sums[index * step + i]
+            table[row * stride + i] = total
+
+
+cdef inline int score_edges(Workspace* work, const Histograms* bins) except -1 nogil:
+    cdef const Summary* node = &work.node
+    cdef const Slot* slot = &bins.slots[bins.n_slots - 1]
+    cdef double* first_row = bins.table + (SUMS * bins.stride if node.has_labels else 0)
+    cdef doubles* gains = <doubles*>(bins.table + (SUMS + bins.width) * bins.stride)
+    cdef Py_ssize_t stride = bins.stride // WIDE_LANES, row, at
+    cdef int index
+    for row in range(bins.width):
+        for at in range(slot.first_edge + slot.n_bins + 1, bins.stride):
+            first_row[row * bins.stride + at] = 0
+    for index in range(bins.n_slots):
+        accumulate_bins(bins, &bins.slots[index], first_row)
+    if node.has_labels:
+        add_up_classes(node, bins)
+    cdef doubles top = score_cuts(
+        node, <doubles*>bins.table, <doubles*>NULL, Layout(stride, bins.sum_step * stride), stride,
+        gains,
+    )
+    at = first_contender(work, gains, largest(top), DOUBLE_TIE_BITS)
+    if at >= 0:
+        while slot.first_edge > at:
+            slot -= 1
+        offer(work, slot, edge_key(slot, at - slot.first_edge), lane(gains, at), DOUBLE_TIE_BITS)
+    return 0
+
+
+cdef inline int32_t edge_key(const Slot* slot, Py_ssize_t edge) noexcept nogil:
+    """The last key left of an edge."""
+    return slot.base + (edge << slot.shift) - 1

@@ -1,0 +1,257 @@
+"""Finds a node's best cut: draws its features, and sends each batch down the path that suits it."""
+from libc.stdint cimport int32_t, uint64_t
+
+from ..arrays cimport poll
+from ..hashing cimport next_below
+from ..lanes cimport doubles, floats, padded
+from ..memory cimport reserve
+from ..ranks cimport Feature
+from .absolute cimport build_ladders, search_absolute
+from .all_pairs cimport search_all_pairs
+from .bounds cimport refine_bins
+from .criteria cimport forget_best
+from .histogram cimport (
+    CHUNK,
+    T,
+    Histograms,
+    cell_width,
+    choose_bins,
+    fill_histograms,
+    open_histograms,
+    score_edges,
+    wanted_bins,
+)
+from .keys cimport gather_keys, open_slot, prepare_keys
+from .scan cimport search_sorted
+from .sparse cimport expand_keys, is_empty, list_node, search_stored
+from .state cimport ABSOLUTE, SQUARED, Range, Rules, Slot, Summary, Workspace
+
+cdef enum:
+    MAX_BATCH = 32  # features searched together
+    KEY_BUDGET = 1 << 16  # keys held at once, to stay in the L2 cache
+    CELL_BUDGET = 1 << 15  # the same for the entries of histogram cells
+    MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
+
+cdef enum Path:
+    TWO_ROWS, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
+
+
+cdef inline Path choose_path(const Workspace* work) noexcept nogil:
+    cdef const Summary* node = &work.node
+    cdef const Rules* rules = &work.problem.rules
+    cdef int32_t limit = rules.all_pairs_limit
+    if limit < 0:
+        limit = T[5] if node.has_labels else T[4]
+    if node.size == 2 and work.problem.splits_any_pair:
+        return TWO_ROWS
+    if node.formula == ABSOLUTE:
+        return MEDIANS
+    if node.two_sided:
+        return SORTED
+    if node.size <= limit:
+        return ALL_PAIRS
+    if work.problem.coded.by_row != NULL and not work.problem.has_missing:
+        return STORED
+    if (
+        node.size > KEY_BUDGET // MIN_HELD and node.formula == SQUARED and not rules.random_cuts
+        and work.problem.coded.by_row == NULL
+    ):
+        return STREAMED
+    return HISTOGRAM
+
+
+cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
+    cdef const Summary* node = &work.node
+    cdef Py_ssize_t limit = MAX_BATCH
+    if path in (TWO_ROWS, STORED) or node.is_monotonic:
+        return 1
+    if path == ALL_PAIRS:
+        return MAX_BATCH
+    if path != STREAMED:
+        limit = min(limit, max(<Py_ssize_t>2, KEY_BUDGET // node.size))
+    if path == HISTOGRAM:
+        limit = min(limit, CELL_BUDGET // (wanted_bins(node) * cell_width(node)))
+    elif path == STREAMED:  # another batch means reading the rows again, so spend more
+        limit = min(limit, 8 * CELL_BUDGET // (wanted_bins(node) * cell_width(node)))
+    return max(limit, <Py_ssize_t>1)
+
+
+cdef inline bint varies(Workspace* work, const Slot* slot) noexcept nogil:
+    """Notes a constant feature, so that the nodes below need not gather it."""
+    if slot.low == slot.high:
+        work.constant_in[slot.feature] = Range(work.node.start, work.node.start + work.node.size)
+    return slot.low != slot.high
+
+
+cdef inline int search_histograms(
+    Workspace* work, Slot* slots, int n_slots, bint streamed
+) except -1 nogil:
+    cdef Histograms bins
+    cdef int index
+    bins.slots, bins.n_slots, bins.streamed = slots, n_slots, streamed
+    open_histograms(work, &bins)
+    fill_histograms(work, &bins)
+    score_edges(work, &bins)
+    for index in range(n_slots):
+        if slots[index].shift > 0 and slots[index].low < slots[index].high:
+            refine_bins(work, &bins, &slots[index])
+    return 0
+
+
+cdef inline int search_streamed(Workspace* work, const Slot* drawn, int n_drawn) except -1 nogil:
+    """Bins span each column's whole range, which is known before its keys are read."""
+    cdef Slot slots[2 * MAX_BATCH]
+    cdef int32_t* keys = <int32_t*>reserve(
+        &work.buffers.keys, 2 * n_drawn * CHUNK * sizeof(int32_t)
+    )
+    cdef int32_t wanted = wanted_bins(&work.node)
+    cdef const Feature* feature
+    cdef Slot* slot = slots
+    cdef int index, side, n_varying = 0
+    for index in range(n_drawn):
+        feature = &work.problem.coded.features[drawn[index].feature]
+        for side in range(1 + feature.has_missing):
+            slot[0] = drawn[index]
+            slot.keys = keys + (slot - slots) * CHUNK
+            slot.order += side
+            slot.missing_left = side
+            if feature.has_missing and not side:
+                slot.missing_key = feature.n_keys
+                choose_bins(slot, 1, feature.n_keys, wanted)
+            else:
+                choose_bins(slot, 0, feature.n_keys - 1, wanted)
+            slot += 1
+    search_histograms(work, slots, slot - slots, True)
+    work.best.slot.keys = NULL
+    for index in range(slot - slots):
+        n_varying += varies(work, &slots[index])
+    return n_varying
+
+
+cdef inline int hold_keys(Workspace* work, Slot* drawn, int n_drawn, Slot* slots) except -1 nogil:
+    """Reads the whole node's keys, and fills `slots` with the features that vary."""
+    cdef Py_ssize_t stride = padded(work.node.size)
+    cdef int32_t* keys = <int32_t*>reserve(
+        &work.buffers.keys, (n_drawn << work.problem.has_missing) * stride * sizeof(int32_t)
+    )
+    cdef bint prepares = work.problem.has_missing or work.problem.rules.random_cuts
+    cdef int index, n_slots = 0
+    for index in range(n_drawn):
+        drawn[index].keys = keys + index * stride
+        if work.problem.coded.by_row != NULL:
+            expand_keys(work, &drawn[index])
+    if work.problem.coded.by_row == NULL:
+        gather_keys(work, 0, work.node.size, drawn, n_drawn)
+    for index in range(n_drawn):
+        if varies(work, &drawn[index]):
+            slots[n_slots] = drawn[index]
+            n_slots += 1
+            if prepares:
+                n_slots += prepare_keys(
+                    work, &slots[n_slots - 1], &slots[n_slots], keys + (n_drawn + index) * stride
+                )
+    return n_slots
+
+
+cdef inline int search_binned(Workspace* work, Slot* slots, int n_slots) except -1 nogil:
+    """A deviance has no bound, so it needs a bin for every key, or else a sort."""
+    cdef int32_t wanted = wanted_bins(&work.node)
+    cdef int index, n_binned = 0
+    if work.node.formula != SQUARED:
+        wanted = min(work.node.size // 2, max(<Py_ssize_t>wanted, CELL_BUDGET // cell_width(&work.node) // 8))
+    for index in range(n_slots):
+        choose_bins(&slots[index], slots[index].low, slots[index].high, wanted)
+        if slots[index].shift > 0 and work.node.formula != SQUARED:
+            search_sorted(work, &slots[index])
+        else:
+            slots[n_binned] = slots[index]
+            n_binned += 1
+    if n_binned:
+        search_histograms(work, slots, n_binned, False)
+    return 0
+
+
+cdef inline int search_batch(Workspace* work, Path path, Slot* drawn, int n_drawn) except -1 nogil:
+    """Offers the best cut of the drawn features. Returns zero if none of them varies."""
+    cdef Slot slots[2 * MAX_BATCH]
+    cdef int n_slots, index
+    work.best.slot.keys = NULL  # about to be overwritten
+    if work.node.is_monotonic:
+        work.node.direction = work.problem.monotonic[drawn[0].feature]
+    if path == STREAMED:
+        return search_streamed(work, drawn, n_drawn)
+    if path == STORED:
+        drawn.keys = NULL
+        search_stored(work, drawn)
+        return varies(work, drawn)
+    n_slots = hold_keys(work, drawn, n_drawn, slots)
+    if n_slots == 0:
+        return 0
+    if path == TWO_ROWS:
+        work.best.slot, work.best.key, work.best.gain = slots[0], slots[0].low, 0
+    elif path == ALL_PAIRS and work.node.fits_floats:
+        search_all_pairs(work, slots, n_slots, <const floats*>NULL)
+    elif path == ALL_PAIRS:
+        search_all_pairs(work, slots, n_slots, <const doubles*>NULL)
+    elif path == HISTOGRAM:
+        search_binned(work, slots, n_slots)
+    else:
+        for index in range(n_slots):
+            poll(work.problem.cancelled)
+            if path == MEDIANS:
+                search_absolute(work, &slots[index])
+            else:
+                search_sorted(work, &slots[index])
+    return n_slots
+
+
+cdef inline int find_best_cut(Workspace* work) except -1 nogil:
+    """Fills `work.best` for the summarized node, and returns whether any cut is allowed.
+
+    As in scikit-learn, constant features count toward `max_features`, but drawing goes on until
+    one varies. The draws depend on the node's seed alone, not on the order nodes are grown in.
+    """
+    cdef Slot drawn[MAX_BATCH]
+    cdef const Summary* node = &work.node
+    cdef Path path = choose_path(work)
+    cdef int32_t* features = work.features
+    cdef int32_t* swaps = work.swaps
+    cdef int32_t n_features = work.problem.rules.max_features_per_tree
+    cdef int32_t wanted = 1 if path == TWO_ROWS else work.problem.rules.max_features
+    cdef int32_t n_draws = 0, n_batch, limit = batch_limit(work, path), feature, at
+    cdef uint64_t stream = node.seed
+    cdef bint any_varies = False
+    # When all are drawn, only ties depend on their order: turning the tree's shuffle will do.
+    cdef int32_t turn = -1
+    if work.problem.rules.max_features == n_features:
+        turn = next_below(&stream, n_features)
+    forget_best(&work.best)
+    if work.problem.coded.by_row != NULL:
+        list_node(work)
+    if path == MEDIANS:
+        build_ladders(work)
+    while n_draws < (wanted if any_varies else n_features):
+        poll(work.problem.cancelled)
+        n_batch = 0
+        while n_batch < limit and n_draws < (n_features if n_batch == 0 and not any_varies else wanted):
+            if turn >= 0:
+                at = turn + n_draws
+                feature = features[at - n_features if at >= n_features else at]
+            else:
+                at = swaps[n_draws] = n_draws + next_below(&stream, n_features - n_draws)
+                feature = features[at]
+                features[at], features[n_draws] = features[n_draws], feature
+            open_slot(&drawn[n_batch], feature, n_draws)
+            n_draws += 1
+            n_batch += not (
+                (work.constant_in[feature].start <= node.start)
+                & (node.start + node.size <= work.constant_in[feature].stop)
+                | is_empty(work, feature)
+            )
+        if n_batch:
+            any_varies |= search_batch(work, path, drawn, n_batch) > 0
+    while turn < 0 and n_draws > 0:
+        n_draws -= 1
+        at = swaps[n_draws]
+        features[at], features[n_draws] = features[n_draws], features[at]
+    return work.best.gain >= 0

@@ -1,0 +1,192 @@
+"""What a node's search needs to know first: its totals, its limits, and the precision to use."""
+from libc.math cimport INFINITY, M_SQRT2, ceil, sqrt
+from libc.stdint cimport int32_t, uint32_t
+
+from .state cimport (
+    ABSOLUTE,
+    DEVIANCE,
+    SQUARED,
+    Problem,
+    Row,
+    Summary,
+    Task,
+    Workspace,
+    drawn_weight,
+    target_of,
+)
+
+cdef enum:
+    # A light side's weight is the total less the other side, so it loses the bits between the
+    # total and the lightest row. Floats may lose 10 of their 24, and doubles 32 of their 53.
+    FLOAT_SPAN = 1 << 10
+    DOUBLE_SPAN_BITS = 32
+    EXACT_IN_FLOAT = 1 << 24
+
+
+cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
+    """Fills `work.node`. Returns False if all its rows have the same target."""
+    cdef Summary* node = &work.node
+    node.rows = work.sapling.rows + task.start
+    node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
+    if node.has_labels:
+        if node.rows[0].tag == node.rows[node.size - 1].tag:
+            return False
+        total_classes(node)
+    elif not total_targets(work):
+        return False
+    set_limits(work, task)
+    return True
+
+
+cdef inline int32_t class_stop(const Row* rows, int32_t start, int32_t size) noexcept nogil:
+    cdef uint32_t label = rows[start].tag
+    cdef int32_t span = size - start, half
+    while span > 1:
+        half = span >> 1
+        start += half if rows[start + half].tag == label else 0
+        span -= half
+    return start + 1
+
+
+cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogil:
+    """Four sums at once, since each addition waits for the one before."""
+    cdef double first = 0, second = 0, third = 0, fourth = 0
+    while count >= 4:
+        first += rows[0].value
+        second += rows[1].value
+        third += rows[2].value
+        fourth += rows[3].value
+        rows += 4
+        count -= 4
+    while count:
+        count -= 1
+        first += rows[count].value
+    return (first + second) + (third + fourth)
+
+
+cdef inline void total_classes(Summary* node) noexcept nogil:
+    cdef int32_t start = 0, stop, present = 0
+    node.weight = 0
+    while start < node.size:
+        stop = class_stop(node.rows, start, node.size)
+        node.totals[present] = total_weight(node.rows + start, stop - start)
+        node.weight += node.totals[present]
+        node.class_stops[present] = stop
+        node.sum_of_label[node.rows[start].tag] = present
+        present += 1
+        start = stop
+    node.n_sums = node.n_scored = present
+    node.gain_unit = 1
+    if node.formula == SQUARED:
+        if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
+            node.n_scored = 1
+        node.gain_unit = present / (node.n_scored * node.weight)
+        node.reach = 1 if node.n_scored == 1 else M_SQRT2
+
+
+cdef inline bint total_targets(Workspace* work) noexcept nogil:
+    """Sums deviations from the first row, so that no offset or scale of the target costs bits."""
+    cdef Summary* node = &work.node
+    cdef const Problem* problem = work.problem
+    cdef const double* weights = work.sapling.weights
+    cdef const Row* rows = node.rows
+    cdef double weight, total = 0, first = 0, spread = 0, step, origin = rows[0].value
+    cdef Py_ssize_t i
+    cdef int output
+    for output in range(problem.width):
+        node.origins[output] = target_of(problem, rows, output)
+        node.totals[output] = 0
+    for i in range(node.size):
+        weight, step = drawn_weight(weights, &rows[i]), rows[i].value - origin
+        total += weight
+        first += weight * step
+        spread = max(spread, abs(step))
+    node.totals[0] = first
+    if problem.width > 1:
+        for i in range(node.size):
+            weight = drawn_weight(weights, &rows[i])
+            for output in range(1, problem.width):
+                step = target_of(problem, &rows[i], output) - node.origins[output]
+                node.totals[output] += weight * step
+                spread = max(spread, abs(step))
+    node.weight = total
+    node.n_sums = node.n_scored = problem.width
+    if spread == 0:
+        return False
+    if node.formula == DEVIANCE:
+        total_counts(work)
+        return True
+    spread = max(spread, 1e-300)  # its inverse must be finite
+    node.scale = 1 / spread
+    node.gain_unit = spread if node.formula == ABSOLUTE else spread * spread / total
+    node.reach = 0
+    for output in range(problem.width):
+        node.centres[output] = node.totals[output] * node.scale / total
+        node.totals[output] = 0
+        node.reach += (1 + abs(node.centres[output])) ** 2
+    node.reach = sqrt(node.reach)
+    return True
+
+
+cdef inline void total_counts(Workspace* work) noexcept nogil:
+    """A deviance takes the targets as they are."""
+    cdef Summary* node = &work.node
+    cdef double weight, term, least = INFINITY
+    cdef Py_ssize_t i
+    cdef int output
+    for output in range(node.n_sums):
+        node.origins[output] = node.centres[output] = node.totals[output] = 0
+    for i in range(node.size):
+        weight = drawn_weight(work.sapling.weights, &node.rows[i])
+        for output in range(node.n_sums):
+            term = weight * target_of(work.problem, &node.rows[i], output)
+            node.totals[output] += term
+            least = min(least, term if term > 0 else INFINITY)
+    node.scale = node.gain_unit = 1
+    node.least_sum = least / 2
+
+
+cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
+    cdef Summary* node = &work.node
+    cdef const Problem* problem = work.problem
+    cdef const double* weights = work.sapling.weights
+    cdef double required = problem.rules.min_weight_fraction_leaf * work.sapling.weight
+    cdef double double_span = 1ULL << DOUBLE_SPAN_BITS
+    cdef Py_ssize_t i
+    required *= 1 - 1e-12  # a side that weighs just enough must survive rounding
+    node.fits_floats = (
+        node.formula == SQUARED and not node.is_monotonic and node.weight < EXACT_IN_FLOAT
+    )
+    if weights == NULL:
+        node.lightest = 1
+        node.least_weight = ceil(required) - 0.5 if required > 0 else 0.5
+    else:
+        node.lightest = node.weight
+        for i in range(node.size):
+            node.lightest = min(
+                node.lightest,
+                node.rows[i].value if node.has_labels else drawn_weight(weights, &node.rows[i]),
+            )
+        node.least_weight = max(node.lightest / 2, required)
+        node.fits_floats &= (
+            required == 0 and max(node.weight, 1.0) <= FLOAT_SPAN * node.lightest
+        )
+    node.two_sided = node.weight > double_span * node.lightest
+    if not problem.rules.positive_sums:
+        node.least_sum = -INFINITY
+    else:
+        for i in range(node.n_sums):
+            node.two_sided |= node.totals[i] > double_span * node.least_sum
+    node.least_rows = problem.rules.min_samples_leaf - 0.5
+    node.counts_rows = problem.rules.min_samples_leaf > 1
+    node.is_plain = node.formula == SQUARED and not (
+        node.counts_rows or node.two_sided or node.is_monotonic
+    )
+    if node.is_monotonic:
+        node.lower, node.upper = task.lower, task.upper
+        if not node.has_labels:
+            node.lower = (task.lower - node.origins[0]) * node.scale - node.centres[0]
+            node.upper = (task.upper - node.origins[0]) * node.scale - node.centres[0]
+        # A side whose value equals a limit must survive rounding. Leaves are clipped later.
+        node.lower -= 1e-12 * max(1.0, abs(node.lower))
+        node.upper += 1e-12 * max(1.0, abs(node.upper))

@@ -1,0 +1,105 @@
+"""Stable sorts of items: a 32-bit key in the high half of a word, an index in the low half."""
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .lanes cimport bit_length
+
+cdef enum:
+    INSERTION_LIMIT = 20  # below this, clearing the radix counts costs more than inserting
+    DIGIT_BITS = 11  # 2,048 write positions still fit the L1 cache
+
+
+cdef inline uint64_t item(uint32_t key, uint32_t index) noexcept nogil:
+    return <uint64_t>key << 32 | index
+
+
+cdef inline uint32_t key_of(uint64_t item) noexcept nogil:
+    return item >> 32
+
+
+cdef inline uint32_t index_of(uint64_t item) noexcept nogil:
+    return <uint32_t>item
+
+
+cdef inline void sort_items(uint64_t* items, uint64_t* spare, Py_ssize_t count) noexcept nogil:
+    """Sorts by key. `spare` has room for `count` items."""
+    cdef Py_ssize_t i, j
+    cdef uint64_t moving
+    if count > INSERTION_LIMIT:
+        radix_sort(items, spare, count)
+        return
+    for i in range(1, count):
+        moving = items[i]
+        j = i
+        while j > 0 and key_of(items[j - 1]) > key_of(moving):
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = moving
+
+
+cdef inline void radix_sort(uint64_t* items, uint64_t* spare, Py_ssize_t count) noexcept nogil:
+    """Least significant digit first, over only the bits in which the keys differ."""
+    cdef uint32_t starts[1 << DIGIT_BITS]
+    cdef uint32_t low = key_of(items[0]), high = low, mask, digit, total
+    cdef uint64_t* source = items
+    cdef Py_ssize_t i
+    cdef int shift = 0, bits, width
+    for i in range(count):
+        low = min(low, key_of(items[i]))
+        high = max(high, key_of(items[i]))
+    bits = bit_length(high - low)
+    if bits == 0:
+        return
+    width = min(<int>DIGIT_BITS, bit_length(count) + 1)
+    width = 1 + (bits - 1) // (1 + (bits - 1) // width)
+    mask = (1 << width) - 1
+    while shift < bits:
+        memset(starts, 0, sizeof(uint32_t) << width)
+        for i in range(count):
+            starts[(key_of(source[i]) - low) >> shift & mask] += 1
+        total = 0
+        for i in range(mask + 1):
+            total += starts[i]
+            starts[i] = total - starts[i]
+        for i in range(count):
+            digit = (key_of(source[i]) - low) >> shift & mask
+            spare[starts[digit]] = source[i]
+            starts[digit] += 1
+        source, spare = spare, source
+        shift += width
+    if source != items:
+        memcpy(items, source, count * sizeof(uint64_t))
+
+
+cdef inline uint32_t ordered_word(double value, int word) noexcept nogil:
+    """Unsigned words that order as `value` does: its float32, then its own two halves."""
+    cdef float rounded = <float>value + <float>0.0  # adding zero merges -0.0 with 0.0
+    cdef uint32_t short_bits
+    cdef uint64_t bits
+    if word == 0:
+        memcpy(&short_bits, &rounded, 4)
+        return short_bits ^ (<uint32_t>(<int32_t>short_bits >> 31) | 0x80000000U)
+    value += 0.0
+    memcpy(&bits, &value, 8)
+    bits = ~bits if bits >> 63 else bits | 0x8000000000000000ULL
+    return bits >> 32 if word == 1 else <uint32_t>bits
+
+
+cdef inline void sort_by_value(
+    uint64_t* items, uint64_t* spare, Py_ssize_t count, const double* values, int word, int words
+) noexcept nogil:
+    """Sorts by values[index], none of them NaN, on ordered words from `word` up to `words`.
+
+    One word is enough for values that float32 holds, and three for any.
+    """
+    cdef Py_ssize_t i, start = 0
+    for i in range(count):
+        items[i] = item(ordered_word(values[index_of(items[i])], word), index_of(items[i]))
+    sort_items(items, spare, count)
+    if word + 1 == words:
+        return
+    for i in range(1, count + 1):
+        if i == count or key_of(items[i]) != key_of(items[start]):
+            if i - start > 1:
+                sort_by_value(items + start, spare, i - start, values, word + 1, words)
+            start = i
