@@ -19,7 +19,9 @@ cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
 
 
 def tune(int i, int v):
+    old = T[i]
     T[i] = v
+    return old
 
 
 cdef class Grower:

@@ -5,11 +5,11 @@ one tree. All lanes take a step before any takes the next, so that their cache m
 Large batches fill the lanes with rows of one tree, and small ones with many trees.
 """
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memset
 
 from .arrays cimport address, optional_address
-from .lanes cimport Off, On, bit_length, switch
+from .lanes cimport BATCH, Off, On, add_pair, bit_length, prefetch, switch, word_at
 from .memory cimport Buffer, release, release_all, reserve, reserve_zeros
 from .nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
 from .table cimport Cells, Column, Table, code_of, column_at, exact_cell, read_values
@@ -21,10 +21,13 @@ from .formats import EXACT_THRESHOLD, NODE
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
 
 cdef enum:
-    LANE_BITS = 8  # so that a feature shifted by it loses its flags, and no more
+    LANE_BITS = 8
     MAX_LANES = 1 << LANE_BITS
     TILE_BUDGET = 1 << 21  # cells: the more rows meet a tree at once, the less it is fetched
+    MIN_TILE_BITS = 2  # a feature shifted by this much has lost its flags
     FEW_ROWS = 4
+    LATER_STEPS = 4  # between two looks at which lanes have arrived
+    MOVING = 2  # in a lane's mark, above its last side
 
 cdef enum Sink:
     SUMS, VALUES, LEAVES
@@ -33,7 +36,8 @@ cdef struct Tree:
     const Node* nodes
     const Node* root
     const ExactThreshold* exact
-    Py_ssize_t n_exact
+    int32_t n_exact
+    int32_t first_steps  # few rows arrive sooner
     const int32_t* orders
     const int32_t* labels
     const double* values
@@ -52,6 +56,17 @@ cdef struct Block:  # of rows
     Py_ssize_t start, count
     bint has_missing
 
+cdef struct Place:
+    uint16_t row  # in the tile
+    uint16_t lane  # tree by tree, and row by row
+
+cdef struct Lanes:  # those still on their way
+    Py_ssize_t count
+    const Node* nodes[MAX_LANES + BATCH]
+    Place places[MAX_LANES + BATCH]
+    uint8_t marks[MAX_LANES + BATCH]
+    uintptr_t ends[MAX_LANES + 1]
+
 cdef struct Scratch:
     Buffer tiles, codes, blocks
 
@@ -65,6 +80,7 @@ cdef struct Walk:
     const uint8_t* in_bag  # a row of bits for each tree; or NULL
     Py_ssize_t bag_bytes
 
+cdef double[6] TWO_CLASSES = [1, 0, 0, 1, 0, 0]  # the values of either class, and of no leaf
 cdef Node LONE_LEAF
 LONE_LEAF.threshold = NAN  # no value exceeds it, and its flags send missing ones left
 
@@ -151,96 +167,138 @@ cdef uint32_t exact_side(
     return exceeds(exact_cell(walk.cells, row, node.feature & FEATURE_MASK), exact.threshold)
 
 
-cdef inline void descend(
-    const Walk* walk, const Block* block, const Tree* trees, const Node** at, uint32_t* lanes,
-    Py_ssize_t count, uintptr_t* ends, const switch* careful, bint maybe_missing,
+cdef inline void take_step(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint maybe_missing,
+    bint any_exact, bint marks,
 ) noexcept nogil:
-    """Steps until every lane has reached a leaf. An end is its last node's address plus a side."""
+    """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
     cdef const float* tile = block.tile
-    cdef uint32_t row_mask = (1 << walk.tile_bits) - 1, lane, side
-    cdef int shift = LANE_BITS - walk.tile_bits
-    cdef Py_ssize_t i, kept, step
+    cdef int tile_bits = walk.tile_bits
+    cdef Py_ssize_t i, step, side
     cdef const Node* node
     cdef float value
-    while count:
-        kept = 0
-        for i in range(count):
-            node, lane = at[i], lanes[i]
-            value = tile[(node.feature << LANE_BITS >> shift) + (lane & row_mask)]
-            side = goes_right(node, value, maybe_missing)
-            if switch is On and needs_exact_value(node, value):
-                side = exact_side(walk, block, trees, node, lane)
-            step = node.children[side]
-            ends[lane] = <uintptr_t>node + side
-            at[kept], lanes[kept] = node + step, lane
-            kept += step != 0
-        count = kept
+    for i in range(lanes.count):
+        node = lanes.nodes[i]
+        value = (tile + lanes.places[i].row)[node.feature << tile_bits]
+        side = goes_right(node, value, maybe_missing)
+        if any_exact and needs_exact_value(node, value):
+            side = exact_side(walk, block, trees, node, lanes.places[i].lane)
+        step = node.children[side]
+        lanes.nodes[i] = node + step
+        prefetch(node + step)
+        if marks:
+            lanes.marks[i] = side + MOVING * (step != 0)
+
+
+cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
+    """Notes where each lane is, as its node's address plus a side, and keeps the moving ones."""
+    cdef const Node* nodes[BATCH]
+    cdef Place places[BATCH]
+    cdef uint32_t marks
+    cdef Py_ssize_t start = 0, kept = 0, i
+    for i in range(lanes.count, lanes.count + BATCH):
+        lanes.marks[i], lanes.places[i] = 0, Place(0, MAX_LANES)
+    while start < lanes.count:
+        marks = word_at(lanes.marks + start)
+        for i in range(BATCH):
+            nodes[i] = lanes.nodes[start + i]
+            places[i] = lanes.places[start + i]
+        for i in range(BATCH):
+            lanes.ends[places[i].lane] = <uintptr_t>nodes[i] + (marks & 1)
+            lanes.nodes[kept], lanes.places[kept] = nodes[i], places[i]
+            kept += marks // MOVING & 1
+            marks >>= 8
+        start += BATCH
+    lanes.count = kept
+
+
+cdef inline void descend(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint maybe_missing,
+    const switch* any_exact,
+) noexcept nogil:
+    cdef int steps = trees.first_steps, _
+    while lanes.count:
+        for _ in range(steps - 1):
+            take_step(walk, block, trees, lanes, maybe_missing, switch is On, False)
+        take_step(walk, block, trees, lanes, maybe_missing, switch is On, True)
+        drop_arrivals(lanes)
+        steps = LATER_STEPS
 
 
 cdef inline void deliver(
     const Walk* walk, const Block* block, Py_ssize_t index, const uintptr_t* ends
 ) noexcept nogil:
     """Hands one tree's leaves for a block to the output. An end of 0 is a row in its bag."""
-    cdef const Tree* tree = &walk.forest.trees[index]
-    cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start, i, leaf, column
-    cdef double* out
+    cdef int32_t leaves[MAX_LANES]
+    cdef Tree tree = walk.forest.trees[index]
+    cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start, i, column
+    cdef Py_ssize_t count = block.count
+    cdef bint has_gaps = walk.in_bag != NULL
+    cdef const double* values
     if walk.sink != SUMS:
         first += index * (walk.stop - walk.start)
-    for i in range(block.count):
-        if ends[i] == 0:
-            continue
-        leaf = (ends[i] - <uintptr_t>tree.nodes) // sizeof(Node) + (ends[i] & 1)
+    for i in range(count):
+        leaves[i] = (ends[i] - <uintptr_t>tree.nodes) // sizeof(Node) + (ends[i] & 1)
+        leaves[i] *= not has_gaps or ends[i] != 0
         if tree.labels != NULL:
-            leaf = tree.labels[leaf]
-        if walk.sink == LEAVES:
-            (<int32_t*>walk.out)[first + i] = leaf
-            continue
-        out = <double*>walk.out + (first + i) * width
-        if tree.labels != NULL:
-            if leaf >= 0:
-                out[leaf] += 1
+            leaves[i] = tree.labels[leaves[i]]
+    cdef double* out = <double*>walk.out + first * width
+    if walk.sink == LEAVES:
+        for i in range(count):
+            (<int32_t*>walk.out)[first + i] = leaves[i] | -(ends[i] == 0)
+    elif tree.labels == NULL and width == 1:
+        for i in range(count):
+            out[i] += tree.values[leaves[i]] * (ends[i] != 0) if has_gaps else tree.values[leaves[i]]
+    elif tree.labels != NULL and width == 2:
+        for i in range(count):
+            column = leaves[i] if ends[i] else 2
+            values = <const double*>TWO_CLASSES if column >= 0 else tree.values
+            add_pair(out + 2 * i, values + 2 * (column ^ (column >> 31)))
+    else:
+        for i in range(count):
+            if ends[i] == 0:
                 continue
-            leaf = ~leaf
-        out[0] += tree.values[leaf * width]
-        for column in range(1, width):
-            out[column] += tree.values[leaf * width + column]
+            if tree.labels != NULL and leaves[i] >= 0:
+                out[i * width + leaves[i]] += 1
+                continue
+            values = tree.values + (leaves[i] if tree.labels == NULL else ~leaves[i]) * width
+            for column in range(width):
+                out[i * width + column] += values[column]
 
 
 cdef void walk_block(
     const Walk* walk, const Block* block, Py_ssize_t first, Py_ssize_t n_trees
 ) noexcept nogil:
-    cdef const Node* at[MAX_LANES]
-    cdef uint32_t lanes[MAX_LANES]
-    cdef uintptr_t ends[MAX_LANES]
+    cdef Lanes lanes
     cdef const Tree* trees = walk.forest.trees + first
+    cdef const Node* root
     cdef const uint8_t* in_bag
-    cdef Py_ssize_t count = 0, index, i, lane, bit
+    cdef Py_ssize_t count = 0, index, i, lane, row, bit
     cdef bint maybe_missing = block.has_missing, any_exact = False
     for index in range(n_trees):
-        lane = index << walk.row_bits
+        lane, root = index << walk.row_bits, trees[index].root
+        row = lane if walk.forest.n_categories else 0
         any_exact |= trees[index].n_exact > 0
         if walk.forest.n_categories:
-            maybe_missing |= order_categories(walk, block, &trees[index], block.tile + lane)
+            maybe_missing |= order_categories(walk, block, &trees[index], block.tile + row)
         if walk.in_bag == NULL:
             for i in range(block.count):
-                at[count + i], lanes[count + i] = trees[index].root, lane + i
+                lanes.nodes[count + i], lanes.places[count + i] = root, Place(row + i, lane + i)
             count += block.count
             continue
         in_bag = walk.in_bag + (first + index) * walk.bag_bytes
         for i in range(block.count):
             bit = block.start - walk.start + i
-            at[count], lanes[count], ends[lane + i] = trees[index].root, lane + i, 0
+            lanes.nodes[count], lanes.places[count] = root, Place(row + i, lane + i)
+            lanes.ends[lane + i] = 0
             count += ~in_bag[bit >> 3] >> (bit & 7) & 1
-    if any_exact and maybe_missing:
-        descend(walk, block, trees, at, lanes, count, ends, <const On*>NULL, True)
-    elif any_exact:
-        descend(walk, block, trees, at, lanes, count, ends, <const On*>NULL, False)
-    elif maybe_missing:
-        descend(walk, block, trees, at, lanes, count, ends, <const Off*>NULL, True)
+    lanes.count = count
+    if any_exact:
+        descend(walk, block, trees, &lanes, maybe_missing, <const On*>NULL)
     else:
-        descend(walk, block, trees, at, lanes, count, ends, <const Off*>NULL, False)
+        descend(walk, block, trees, &lanes, maybe_missing, <const Off*>NULL)
     for index in range(n_trees):
-        deliver(walk, block, first + index, ends + (index << walk.row_bits))
+        deliver(walk, block, first + index, lanes.ends + (index << walk.row_bits))
 
 
 cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
@@ -252,6 +310,7 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
     if forest.n_categories:
         walk.tile_bits = min(most_bits, walk.row_bits + bit_length(forest.n_trees - 1))
         together = 1 << (walk.tile_bits - walk.row_bits)
+    walk.tile_bits = max(walk.tile_bits, <int>MIN_TILE_BITS)
     cdef Py_ssize_t tile_size = forest.n_columns << walk.tile_bits
     cdef Py_ssize_t n_blocks = max(
         <Py_ssize_t>1, min(TILE_BUDGET // tile_size, (walk.stop - walk.start - 1) // n_rows + 1)
@@ -272,7 +331,8 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
             )
             if walk.cells.starts == NULL:
                 tile_columns(walk, &blocks[filled])
-                take_codes(walk, &blocks[filled])
+                if forest.n_categories:
+                    take_codes(walk, &blocks[filled])
             else:
                 tile_stored(walk, &blocks[filled], False)
             filled += 1
@@ -361,6 +421,7 @@ cdef int view_tree(source, Py_ssize_t n_codes, Tree* tree) except -1:
     cdef Py_ssize_t n_nodes = len(source.nodes), root = source.root
     tree.nodes = <const Node*>address(source.nodes, NODE, n_nodes) if n_nodes else &LONE_LEAF
     tree.root = tree.nodes + root
+    tree.first_steps = max(1, bit_length(n_nodes) - 1)
     tree.n_exact = 0 if source.exact is None else len(source.exact)
     tree.exact = <const ExactThreshold*>optional_address(source.exact, EXACT_THRESHOLD, tree.n_exact)
     tree.orders = <const int32_t*>address(source.orders, INT32, n_codes) if n_codes else NULL

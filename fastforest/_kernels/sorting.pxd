@@ -2,11 +2,16 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .lanes cimport bit_length
+from .lanes cimport BATCH, bit_length
 
 cdef enum:
     INSERTION_LIMIT = 20  # below this, clearing the radix counts costs more than inserting
     DIGIT_BITS = 11  # 2,048 write positions still fit the L1 cache
+
+cdef struct Digit:
+    uint32_t low
+    int shift
+    uint32_t mask
 
 
 cdef inline uint64_t item(uint32_t key, uint32_t index) noexcept nogil:
@@ -37,10 +42,51 @@ cdef inline void sort_items(uint64_t* items, uint64_t* spare, Py_ssize_t count) 
         items[j] = moving
 
 
+cdef inline uint32_t digit_of(uint64_t item, Digit digit) noexcept nogil:
+    return (key_of(item) - digit.low) >> digit.shift & digit.mask
+
+
+cdef inline void count_digits(
+    const uint64_t* items, Py_ssize_t count, Digit digit, uint32_t* counts
+) noexcept nogil:
+    cdef uint32_t digits[BATCH]
+    cdef Py_ssize_t i
+    while count >= BATCH:
+        for i in range(BATCH):
+            digits[i] = digit_of(items[i], digit)
+        for i in range(BATCH):
+            counts[digits[i]] += 1
+        items += BATCH
+        count -= BATCH
+    for i in range(count):
+        counts[digit_of(items[i], digit)] += 1
+
+
+cdef inline void scatter_items(
+    const uint64_t* items, Py_ssize_t count, Digit digit, uint32_t* starts, uint64_t* out
+) noexcept nogil:
+    cdef uint64_t batch[BATCH]
+    cdef uint32_t places[BATCH]
+    cdef Py_ssize_t i
+    while count >= BATCH:
+        for i in range(BATCH):
+            batch[i] = items[i]
+        for i in range(BATCH):
+            places[i] = starts[digit_of(batch[i], digit)]
+            starts[digit_of(batch[i], digit)] = places[i] + 1
+        for i in range(BATCH):
+            out[places[i]] = batch[i]
+        items += BATCH
+        count -= BATCH
+    for i in range(count):
+        out[starts[digit_of(items[i], digit)]] = items[i]
+        starts[digit_of(items[i], digit)] += 1
+
+
 cdef inline void radix_sort(uint64_t* items, uint64_t* spare, Py_ssize_t count) noexcept nogil:
     """Least significant digit first, over only the bits in which the keys differ."""
     cdef uint32_t starts[1 << DIGIT_BITS]
-    cdef uint32_t low = key_of(items[0]), high = low, mask, digit, total
+    cdef uint32_t low = key_of(items[0]), high = low, mask, total
     cdef uint64_t* source = items
     cdef Py_ssize_t i
     cdef int shift = 0, bits, width
@@ -55,16 +101,12 @@ cdef inline void radix_sort(uint64_t* items, uint64_t* spare, Py_ssize_t count) 
     mask = (1 << width) - 1
     while shift < bits:
         memset(starts, 0, sizeof(uint32_t) << width)
-        for i in range(count):
-            starts[(key_of(source[i]) - low) >> shift & mask] += 1
+        count_digits(source, count, Digit(low, shift, mask), starts)
         total = 0
         for i in range(mask + 1):
             total += starts[i]
             starts[i] = total - starts[i]
-        for i in range(count):
-            digit = (key_of(source[i]) - low) >> shift & mask
-            spare[starts[digit]] = source[i]
-            starts[digit] += 1
+        scatter_items(source, count, Digit(low, shift, mask), starts, spare)
         source, spare = spare, source
         shift += width
     if source != items:

@@ -3,6 +3,7 @@ from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memcpy
 
 from ..lanes cimport (
+    BATCH,
     LANES,
     all_ints,
     ints,
@@ -53,12 +54,20 @@ cdef inline Py_ssize_t partition_rows(
     Row* rows, const int32_t* keys, Py_ssize_t count, int32_t cut, Row* spill
 ) noexcept nogil:
     """Stable, so that classes stay grouped and ids ascending. Returns the rows on the left."""
-    cdef Py_ssize_t i, n_left = 0
+    cdef Py_ssize_t start = 0, i, n_left = 0
+    cdef Py_ssize_t goes_left[BATCH]
     cdef Row row
-    for i in range(count):
+    while start + BATCH <= count:
+        for i in range(BATCH):
+            goes_left[i] = keys[start + i] <= cut
+        for i in range(BATCH):
+            row = rows[start + i]
+            rows[n_left] = spill[start + i - n_left] = row
+            n_left += goes_left[i]
+        start += BATCH
+    for i in range(start, count):
         row = rows[i]
-        rows[n_left] = row
-        spill[i - n_left] = row
+        rows[n_left] = spill[i - n_left] = row
         n_left += keys[i] <= cut
     memcpy(rows + n_left, spill, (count - n_left) * sizeof(Row))
     return n_left

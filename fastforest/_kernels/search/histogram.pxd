@@ -4,7 +4,7 @@ A bin's cell holds, for targets: weight, rows, and for each output its sum and t
 of that sum. For labels: each class's weight, followed by its rows if those are counted. The
 table of left sums has the same entries as its rows, after WEIGHT and ROWS.
 """
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
 from ..arrays cimport poll
@@ -40,7 +40,7 @@ from .state cimport (
 
 cdef extern from *:
     """
-    static int T[16] = {8, 512, 16, 4, 64, 96, 16, 8};
+    static int T[16] = {4, 512, 16, 16, 64, 96, 16, 8};
     """
     int T[16]
 
@@ -65,12 +65,21 @@ cdef struct Single:
 cdef struct Pair:
     double entries[2]
 
+cdef struct Triple:
+    double entries[3]
+
 cdef struct Quad:
     double entries[4]
 
 ctypedef fused term_type:
     Single
     Pair
+    Quad
+
+ctypedef fused group_type:  # only its size is used, as a number known when compiling
+    Single
+    Pair
+    Triple
     Quad
 
 
@@ -197,30 +206,46 @@ cdef inline void add_term(double* cell, const term_type* term) noexcept nogil:
         add_quad(cell, term.entries)
 
 
+cdef inline void add_to_group(
+    double* cells, const int32_t* places, const term_type* terms, Py_ssize_t step,
+    Py_ssize_t count, const group_type* group,
+) noexcept nogil:
+    """Adds each term to one cell of each slot, eight places at a time; see BATCH."""
+    cdef Py_ssize_t n_slots = sizeof(group_type) // sizeof(double), n_rows = 8 // n_slots
+    cdef Py_ssize_t start = 0, row, slot
+    cdef size_t batch[8]
+    cdef term_type term
+    while start < count:
+        for row in range(n_rows):
+            for slot in range(n_slots):
+                batch[row * n_slots + slot] = <uint32_t>places[slot * CHUNK + start + row]
+        for row in range(n_rows):
+            term = terms[(start + row) * step]
+            for slot in range(n_slots):
+                add_term(cells + batch[row * n_slots + slot], &term)
+        start += n_rows
+
+
 cdef inline void add_terms(
     double* cells, const int32_t* places, int n_slots, const term_type* terms, Py_ssize_t step,
     Py_ssize_t count,
 ) noexcept nogil:
-    cdef term_type term
-    cdef Py_ssize_t i
-    for i in range(count):
-        term = terms[i * step]
-        add_term(cells + places[i], &term)
-        if n_slots > 1:
-            add_term(cells + places[CHUNK + i], &term)
-            if n_slots > 2:
-                add_term(cells + places[2 * CHUNK + i], &term)
-                if n_slots > 3:
-                    add_term(cells + places[3 * CHUNK + i], &term)
+    if n_slots == 4:
+        add_to_group(cells, places, terms, step, count, <const Quad*>NULL)
+    elif n_slots == 3:
+        add_to_group(cells, places, terms, step, count, <const Triple*>NULL)
+    elif n_slots == 2:
+        add_to_group(cells, places, terms, step, count, <const Pair*>NULL)
+    else:
+        add_to_group(cells, places, terms, step, count, <const Single*>NULL)
 
 
 cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except -1 nogil:
     cdef int32_t entries[CHUNK]
     cdef int32_t places[GROUP * CHUNK]
     cdef const Summary* node = &work.node
-    cdef double* terms = <double*>reserve(
-        &work.buffers.terms, CHUNK * (2 if node.has_labels else bins.width) * sizeof(double)
-    )
+    cdef size_t term_size = (bins.sum_step if node.has_labels else bins.width) * sizeof(double)
+    cdef double* terms = <double*>reserve(&work.buffers.terms, CHUNK * term_size)
     cdef Py_ssize_t start = 0, count, quad, n_quads = bins.width // 4
     cdef int first, size, index, n_groups
     cdef const Slot* slot
@@ -232,6 +257,8 @@ cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except 
             load_label_terms(node, start, count, bins.sum_step, terms, entries)
         else:
             load_target_terms(work, start, count, bins.width, terms)
+        if count < CHUNK:  # rows that pad the last vector add nothing
+            memset(<char*>terms + count * term_size, 0, (padded(count) - count) * term_size)
         if bins.streamed:
             stream_keys(work, start, count, bins.slots, bins.n_slots)
         first = 0
