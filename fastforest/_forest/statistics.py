@@ -33,7 +33,8 @@ def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTabl
     sources, rights, depth = preorder(tree.nodes, tree.root)
     leaves = np.flatnonzero(sources < 0)
     weights, counts = np.empty(len(sources)), np.empty(len(sources), np.int32)
-    weights[leaves], counts[leaves] = tree.weights, tree.counts
+    exponent = math.frexp(tree.weights.max())[1] + len(leaves).bit_length()  # so no sum overflows
+    weights[leaves], counts[leaves] = np.ldexp(tree.weights, -exponent, dtype=float), tree.counts
     values = np.empty((len(sources), outputs.width)) if with_values else None
     kept = tree.impurities
     if kept is not None:
@@ -53,6 +54,7 @@ def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTabl
     )
     impurities /= len(outputs.sizes)
     gains /= len(outputs.sizes) * weights[0]
+    np.ldexp(weights, exponent, out=weights)
     return NodeTable(sources, rights, depth, weights, counts, impurities, gains, values)
 
 

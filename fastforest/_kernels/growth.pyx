@@ -8,7 +8,7 @@ from .grow.partition cimport Split
 from .grow.sapling cimport Bag, plant, root_task
 from .memory cimport Buffer, release_all
 from .ranks cimport Ranks
-from .search.histogram cimport T
+from .search.state cimport T
 from .search.state cimport Buffers, Problem, Rules, Sapling, Task, Workspace
 
 import numpy as np

@@ -50,10 +50,12 @@ typedef double double_pair VECTOR(16);
 #define lowest_bit(bits) __builtin_ctz(bits)
 #define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
 
-#define WORD(i) word_at(base + offsets[i] * scale)
+#define WORD(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
+#define FOUR_WORDS(i, ...) WORD(i, __VA_ARGS__), WORD(i + 1, __VA_ARGS__), WORD(i + 2, __VA_ARGS__), WORD(i + 3, __VA_ARGS__)
+/* Words are gathered by plain loads: gather instructions are slower on AMD and on patched Intel. */
 #if LANES == 8
 #define LANE_NUMBERS ((ints){0, 1, 2, 3, 4, 5, 6, 7})
-#define WORDS WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)
+#define gather_words(...) ((ints){FOUR_WORDS(0, __VA_ARGS__), FOUR_WORDS(4, __VA_ARGS__)})
 #define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1], (p)[2], (p)[2], (p)[3], (p)[3]})
 #define add_quad(to, from) (*(doubles *)(to) += *(const doubles *)(from))
 #define larger_ints(a, b) ((ints)_mm256_max_epi32((x86_ints)(a), (x86_ints)(b)))
@@ -62,7 +64,7 @@ typedef double double_pair VECTOR(16);
 #define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
 #else
 #define LANE_NUMBERS ((ints){0, 1, 2, 3})
-#define WORDS WORD(0), WORD(1), WORD(2), WORD(3)
+#define gather_words(...) ((ints){FOUR_WORDS(0, __VA_ARGS__)})
 #define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1]})
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
 #define larger_ints(a, b) if_greater(a, b, a, b)
@@ -70,11 +72,6 @@ typedef double double_pair VECTOR(16);
 #define FOLD_HALVES(v, pick)
 #define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
 #endif
-
-/* Plain loads: gather instructions are slower on AMD and on patched Intel processors. */
-static inline ints gather_words(const uint8_t *base, const size_t *offsets, size_t scale) {
-    return (ints){WORDS};
-}
 
 #define FOLD(v, pick) FOLD_HALVES(v, pick); v = pick(v, SWAPPED(v, 2)); v = pick(v, SWAPPED(v, 1))
 static inline int32_t largest_int(ints v) { FOLD(v, larger_ints); return v[0]; }
@@ -104,6 +101,7 @@ typedef float floats;
 typedef double doubles;
 typedef int32_t ints;
 typedef uint64_t double_bits;
+typedef struct { double entries[2]; } double_pair;
 
 #define all_floats(x) ((float)(x))
 #define all_doubles(x) ((double)(x))
@@ -115,7 +113,7 @@ typedef uint64_t double_bits;
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
 #define prefetch(address) ((void)0)
 #define widen_keys(p) (*(p))
-#define gather_words(base, offsets, scale) word_at((base) + *(offsets) * (scale))
+#define gather_words(base, indices, step, scale) word_at((base) + (size_t)*(indices) * (scale))
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats
 #define larger_ints larger_floats

@@ -12,6 +12,8 @@ cdef extern from "lanes.h" nogil:
     ctypedef double doubles
     ctypedef int ints
     ctypedef uint64_t double_bits
+    ctypedef struct double_pair:  # moved as one
+        pass
 
     const ints LANE_NUMBERS
     floats all_floats(double)
@@ -42,7 +44,9 @@ cdef extern from "lanes.h" nogil:
     double_bits bits_of(doubles)
     doubles from_bits(double_bits)
     ints widen_keys(const int32_t*)
-    ints gather_words(const uint8_t* base, const size_t* offsets, size_t scale)
+    # The words at base + indices[lane * step] * scale.
+    ints gather_words(const uint8_t* base, const size_t* indices, size_t step, size_t scale)
+    ints gather_by_id "gather_words"(const uint8_t*, const uint32_t*, size_t step, size_t scale)
     int32_t word_at(const uint8_t*)
     void add_pair(double* to, const double* source)
     void add_quad(double* to, const double* source)

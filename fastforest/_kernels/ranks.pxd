@@ -14,7 +14,8 @@ cdef struct Feature:
     int32_t first_code  # categories: where this column starts in a tree's order; otherwise -1
     uint8_t row_shift, column_bytes
     uint8_t has_missing
-    double* values  # the value of each key, kept for random cuts only
+    uint8_t keys_give_values  # in full: by `values`, or as places in an order of categories
+    double* values  # of each key; kept where they take little room, and for random cuts
 
 cdef struct Entry:  # a stored cell of a sparse column or row
     uint32_t index

@@ -20,6 +20,7 @@ cdef enum:
     GROUP_COLUMNS = 16  # one cache line of a row-major float32 matrix
     GROUP_CELLS = 1 << 21
     BLOCK_ROWS = 256
+    KEPT_VALUES = 1 << 19  # in all; finding a threshold's values in X costs two cache misses
     WORD = 4  # keys are read as whole words, so each store ends with this much slack
 
 
@@ -46,6 +47,7 @@ cdef class Ranks:
         for index in range(n_columns):
             coded.features[index].first_code = total if codes[index] else -1
             coded.features[index].n_keys = codes[index]
+            coded.features[index].keys_give_values = codes[index] > 0
             total += codes[index]
         coded.n_codes = <object>total  # through Python, which refuses an overflow
         if table.cells.starts != NULL:
@@ -70,7 +72,7 @@ cdef class Ranks:
                 while start < stop:
                     poll(&cancel.requested)
                     if self.coded.cells.starts != NULL:
-                        code_sparse(&self.coded, &scratch, start, self.keep_values)
+                        code_sparse(&self.coded, &scratch, start)
                         start += 1
                     else:
                         group = min(group, stop - start)
@@ -174,8 +176,9 @@ cdef int code_dense(
             rank_values(
                 scratch, values, column_at(coded.cells, index).residuals, count, keys, feature
             )
-            if keep_values:
+            if keep_values or feature.n_keys <= max(count // 8, KEPT_VALUES // coded.n_features):
                 keep_key_values(values, keys, count, feature)
+                feature.keys_give_values = column_at(coded.cells, index).residuals == NULL
         store_column(keys, count, feature)
         values += count
     return 0
@@ -230,9 +233,7 @@ cdef void pack_block(
             byte += 1
 
 
-cdef int code_sparse(
-    Coded* coded, RankScratch* scratch, Py_ssize_t index, bint keep_values
-) except -1 nogil:
+cdef int code_sparse(Coded* coded, RankScratch* scratch, Py_ssize_t index) except -1 nogil:
     cdef const Cells* cells = coded.cells
     cdef Py_ssize_t start = cells.starts[index], count = cells.starts[index + 1] - start, i
     cdef double* values = <double*>reserve(&scratch.values, (count + 1) * sizeof(double))
@@ -242,8 +243,8 @@ cdef int code_sparse(
     values[count] = 0
     rank_values(scratch, values, NULL, count + 1, keys, feature)
     feature.zero_key = keys[count]
-    if keep_values:
-        keep_key_values(values, keys, count + 1, feature)
+    keep_key_values(values, keys, count + 1, feature)
+    feature.keys_give_values = True
     cdef uint64_t* items = <uint64_t*>reserve(&scratch.items, 2 * count * sizeof(uint64_t))
     for i in range(count):
         items[i] = item(keys[i], cells.indices[start + i])

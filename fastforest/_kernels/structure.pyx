@@ -81,23 +81,23 @@ cdef inline double deviance_of(double weight, double mean, double overall) noexc
     return weight * mean * log(mean / overall) if mean > 0 and overall > 0 else 0
 
 
-cdef inline double join_means(
+cdef inline double join_sums(
     const double* left, double left_weight, double* right, double right_weight, Py_ssize_t width,
     bint squared,
 ) noexcept nogil:
-    """Leaves the parent's means in `right`, and returns the drop in weighted impurity."""
-    cdef double share = left_weight / (left_weight + right_weight), gain = 0, mean, step
+    """Leaves the parent's sums in `right`, and returns the drop in weighted impurity."""
+    cdef double weight = left_weight + right_weight, gain = 0, left_mean, right_mean
+    cdef double left_unit = 1 / left_weight, right_unit = 1 / right_weight
     cdef Py_ssize_t column
     for column in range(width):
-        step = left[column] - right[column]
-        mean = right[column] + share * step if share < 0.5 else left[column] - (1 - share) * step
+        left_mean, right_mean = left[column] * left_unit, right[column] * right_unit
+        right[column] += left[column]
         if squared:
-            gain += share * right_weight * step * step
+            gain += (left_mean - right_mean) ** 2
         else:
-            gain += deviance_of(left_weight, left[column], mean)
-            gain += deviance_of(right_weight, right[column], mean)
-        right[column] = mean
-    return max(gain, 0.0)
+            gain += deviance_of(left_weight, left_mean, right[column] / weight)
+            gain += deviance_of(right_weight, right_mean, right[column] / weight)
+    return gain * (left_weight / weight * right_weight) if squared else max(gain, 0.0)
 
 
 cdef inline double class_impurity(
@@ -119,8 +119,9 @@ def fold_up(
 ):
     """Derives each split's statistics from its children's, and returns (impurities, gains).
 
-    `weights` and `counts` are in preorder with the leaves' filled in; `values`, if given, is
-    filled too. `stored` and `impurities` are the tree's own. Impurity is summed over outputs.
+    `weights` (of at most 1 in all) and `counts` are in preorder, with the leaves' filled in;
+    `values`, if given, is filled too. `stored` and `impurities` are the tree's own.
+    Impurity is summed over outputs.
     """
     cdef Py_ssize_t size = len(sources), n_leaves = size // 2 + 1, width = stored.shape[1]
     cdef const int32_t* source = <const int32_t*>address(sources, np.int32, size)
@@ -137,7 +138,7 @@ def fold_up(
     cdef double* top = <double*>address(pending, np.float64, pending.size)
     cdef bint squared = formula == SQUARED, has_medians = formula == ABSOLUTE
     cdef double unit = 1 / M_LN2 if of_classes and not squared else 1, children
-    cdef Py_ssize_t at, row
+    cdef Py_ssize_t at, row, column
     with nogil:
         for at in range(size - 1, -1, -1):
             if source[at] < 0:
@@ -152,6 +153,10 @@ def fold_up(
                 else:
                     memset(top, 0, width * sizeof(double))
                     top[~row] = 1
+                if out != NULL:
+                    memcpy(out + at * width, top, width * sizeof(double))
+                for column in range(width):
+                    top[column] *= weight[at]
             else:
                 weight[at] = weight[at + 1] + weight[right[at]]
                 count[at] = <unsigned>count[at + 1] + count[right[at]]
@@ -159,16 +164,17 @@ def fold_up(
                 top -= width
                 if has_medians:
                     row = n_leaves + source[at]
-                    memcpy(top, value + row * width, width * sizeof(double))
+                    if out != NULL:
+                        memcpy(out + at * width, value + row * width, width * sizeof(double))
                     impurity[at] = kept[row] if kept != NULL else 0
                     gain[at] = max(weight[at] * impurity[at] - children, 0.0)
                 else:
-                    gain[at] = unit * join_means(
+                    gain[at] = unit * join_sums(
                         top + width, weight[at + 1], top, weight[right[at]], width, squared
                     )
                     impurity[at] = (children + gain[at]) / weight[at]
-            if out != NULL:
-                memcpy(out + at * width, top, width * sizeof(double))
+                    for column in range(width if out != NULL else 0):
+                        out[at * width + column] = top[column] / weight[at]
     return results[0], results[1]
 
 

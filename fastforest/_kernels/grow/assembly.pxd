@@ -7,9 +7,9 @@ from ..arrays cimport poll
 from ..lanes cimport prefetch
 from ..memory cimport extend, reserve, reserve_zeros
 from ..nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
-from ..ranks cimport Coded
+from ..ranks cimport Coded, Feature
 from ..search.state cimport ABSOLUTE, NONE, Buffers, Row, Task, Workspace
-from ..table cimport Column, Exact, code_of, column_at, exact_cell
+from ..table cimport Column, Exact, column_at, exact_cell
 from .builder cimport divide_task
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
 from .partition cimport Split
@@ -20,34 +20,33 @@ cdef enum:
     LOOK_AHEAD = 12  # splits whose cells are fetched while this one's threshold is placed
 
 
-cdef inline void prefetch_cells(const Coded* coded, const Split* split) noexcept nogil:
+cdef inline void prefetch_values(const Coded* coded, const Split* split) noexcept nogil:
+    cdef const Feature* feature = &coded.features[split.feature & FEATURE_MASK]
     cdef Column column
-    if coded.by_row == NULL and split.above != NONE:
+    if not feature.keys_give_values and split.above != NONE:
         column = column_at(coded.cells, split.feature & FEATURE_MASK)
         prefetch(column.data + split.below * column.stride)
         prefetch(column.data + split.above * column.stride)
 
 
+cdef inline Exact value_beside(const Coded* coded, int32_t index, int32_t key_or_row) noexcept nogil:
+    cdef const Feature* feature = &coded.features[index]
+    if not feature.keys_give_values:
+        return exact_cell(coded.cells, key_or_row, index)
+    return Exact(key_or_row if feature.first_code >= 0 else feature.values[key_or_row], 0)
+
+
 cdef inline int place_threshold(
     Workspace* work, const Split* split, Node* nodes, int32_t index
 ) except -1 nogil:
-    cdef const Coded* coded = work.problem.coded
-    cdef int32_t feature = split.feature & FEATURE_MASK
-    cdef int32_t first_code = coded.features[feature].first_code
-    cdef int32_t n_codes = coded.features[feature].n_keys
     cdef Node* node = &nodes[index]
-    cdef double fraction = 0.5
+    cdef double fraction = split.chance / 4294967296.0 if work.problem.rules.random_cuts else 0.5
     node.feature = split.feature
     if split.above == NONE:
         node.threshold = INFINITY
         return 0
-    cdef Exact below = exact_cell(coded.cells, split.below, feature)
-    cdef Exact above = exact_cell(coded.cells, split.above, feature)
-    if first_code >= 0:
-        below.value = work.sapling.orders[first_code + code_of(below.value, n_codes)]
-        above.value = work.sapling.orders[first_code + code_of(above.value, n_codes)]
-    elif work.problem.rules.random_cuts:
-        fraction = split.chance / 4294967296.0
+    cdef Exact below = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.below)
+    cdef Exact above = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.above)
     if float32_suffices(below.value, above.value):
         node.threshold = float32_threshold(below.value, above.value, fraction)
         return 0
@@ -83,7 +82,7 @@ cdef inline int link_nodes(
     cdef int32_t index, parent
     for i in range(n_splits):  # a parent is listed before its children
         poll(work.problem.cancelled)
-        prefetch_cells(work.problem.coded, &splits[min(i + LOOK_AHEAD, n_splits - 1)])
+        prefetch_values(work.problem.coded, &splits[min(i + LOOK_AHEAD, n_splits - 1)])
         index = index_at[splits[i].position]
         nodes[index].children[0] = nodes[index].children[1] = 0
         place_threshold(work, &splits[i], nodes, index)

@@ -9,8 +9,8 @@ from libc.stdint cimport int32_t, uint64_t
 from ..hashing cimport next_normal, substream
 from ..memory cimport reserve, reserve_zeros
 from ..ranks cimport Feature
-from ..search.histogram cimport T
-from ..search.keys cimport GATHER_ROWS, gather_block, open_slot
+from ..search.state cimport T
+from ..search.keys cimport GATHER_ROWS, open_slot, read_keys
 from ..search.state cimport Problem, Row, Slot, Workspace, target_of, weight_of
 from ..sorting cimport index_of, item, sort_by_value
 
@@ -53,9 +53,7 @@ cdef inline double total_levels(
     slot.keys = codes
     while start < work.sapling.n_rows:
         count = min(<Py_ssize_t>GATHER_ROWS, work.sapling.n_rows - start)
-        gather_block(
-            work.problem.coded, NULL, rows + start, count, work.problem.coded.has_columns, &slot, 1, 0
-        )
+        read_keys(work.problem.coded, rows + start, count, work.sapling.n_rows, &slot, 1)
         for i in range(count):
             weight = weight_of(work, &rows[start + i])
             score = score_of(work.problem, &rows[start + i], rows, direction)

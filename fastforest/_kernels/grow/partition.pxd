@@ -6,6 +6,7 @@ from ..lanes cimport (
     BATCH,
     LANES,
     all_ints,
+    double_pair,
     ints,
     ints_equal,
     ints_if_greater,
@@ -26,7 +27,8 @@ cdef struct Split:
     int32_t position  # of the first row on the right: unique in the tree, and in leaf order
     int32_t parent  # the parent's position, or 0
     uint32_t feature  # with MISSING_RIGHT_BIT
-    int32_t below, above  # row ids; `above` is NONE if the right side is just the missing rows
+    # The keys on either side or, unless keys give values, the ids of rows that have them.
+    int32_t below, above  # `above` is NONE if the right side is just the missing rows
     uint32_t chance  # where a random threshold falls between them
     double middle  # monotonic: the value that separates the two sides
 
@@ -54,21 +56,24 @@ cdef inline Py_ssize_t partition_rows(
     Row* rows, const int32_t* keys, Py_ssize_t count, int32_t cut, Row* spill
 ) noexcept nogil:
     """Stable, so that classes stay grouped and ids ascending. Returns the rows on the left."""
-    cdef Py_ssize_t start = 0, i, n_left = 0
-    cdef Py_ssize_t goes_left[BATCH]
-    cdef Row row
+    cdef Py_ssize_t start = 0, i, n_left
+    cdef size_t left_steps[BATCH]
+    cdef char* left = <char*>rows
+    cdef char* right = <char*>spill
     while start + BATCH <= count:
         for i in range(BATCH):
-            goes_left[i] = keys[start + i] <= cut
+            left_steps[i] = (keys[start + i] - cut - 1) >> 31 & sizeof(Row)
         for i in range(BATCH):
-            row = rows[start + i]
-            rows[n_left] = spill[start + i - n_left] = row
-            n_left += goes_left[i]
+            (<double_pair*>left)[0] = (<double_pair*>right)[0] = (<double_pair*>rows)[start + i]
+            left += left_steps[i]
+            right += sizeof(Row) - left_steps[i]
         start += BATCH
     for i in range(start, count):
-        row = rows[i]
-        rows[n_left] = spill[i - n_left] = row
-        n_left += keys[i] <= cut
+        left_steps[0] = (keys[i] - cut - 1) >> 31 & sizeof(Row)
+        (<double_pair*>left)[0] = (<double_pair*>right)[0] = (<double_pair*>rows)[i]
+        left += left_steps[0]
+        right += sizeof(Row) - left_steps[0]
+    n_left = <Row*>left - rows
     memcpy(rows + n_left, spill, (count - n_left) * sizeof(Row))
     return n_left
 
@@ -102,9 +107,9 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
     cdef Range around = neighbour_keys(slot.keys, node.size, cut)
     if around.start < 0 or around.stop == INT32_MAX:
         return False
-    split.below = node.rows[find_key(slot.keys, around.start)].id
-    split.above = NONE
-    if around.stop != last:
+    split.below, split.above = around.start, around.stop if around.stop != last else NONE
+    if not work.problem.coded.features[slot.feature].keys_give_values and split.above != NONE:
+        split.below = node.rows[find_key(slot.keys, around.start)].id
         split.above = node.rows[find_key(slot.keys, around.stop)].id
     n_left = partition_rows(
         node.rows, slot.keys, node.size, cut,

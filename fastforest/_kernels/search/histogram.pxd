@@ -4,6 +4,7 @@ A bin's cell holds, for targets: weight, rows, and for each output its sum and t
 of that sum. For labels: each class's weight, followed by its rows if those are counted. The
 table of left sums has the same entries as its rows, after WEIGHT and ROWS.
 """
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
@@ -11,14 +12,17 @@ from ..arrays cimport poll
 from ..lanes cimport (
     LANE_NUMBERS,
     LANES,
+    PADDING,
     WIDE_LANES,
     add_pair,
     add_quad,
+    all_doubles,
     all_ints,
     bit_length,
     doubles,
     ints,
     lane,
+    larger,
     largest,
     padded,
 )
@@ -29,6 +33,7 @@ from .state cimport (
     NONE,
     ROWS,
     SUMS,
+    T,
     WEIGHT,
     Row,
     Slot,
@@ -38,14 +43,9 @@ from .state cimport (
     drawn_weight,
 )
 
-cdef extern from *:
-    """
-    static int T[16] = {4, 512, 16, 16, 64, 96, 16, 8};
-    """
-    int T[16]
-
 cdef enum:
-    CHUNK = 256  # rows summed at a time
+    CHUNK = 1024  # rows summed at a time
+    PLACES = CHUNK + 16  # from slot to slot; a power of two would share cache sets
     GROUP = 4  # slots filled together, so that rows of one bin do not wait for one another
     COPIES = 4  # of a histogram with few bins, for the same reason
 
@@ -148,31 +148,54 @@ cdef inline void load_label_terms(
     const Summary* node, Py_ssize_t start, Py_ssize_t count, int step, double* terms,
     int32_t* entries,
 ) noexcept nogil:
+    """Each row's weight, and the entry of a cell that its class has."""
     cdef const Row* rows = node.rows + start
-    cdef const int32_t* sum_of_label = node.sum_of_label
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, at = 0, stop
+    cdef int32_t index = node.sum_of_label[rows.tag]
+    while at < count:
+        stop = min(count, node.class_stops[index] - start)
+        while at < stop:
+            (<ints*>(entries + at))[0] = all_ints(step * index)
+            at += LANES
+        at = stop
+        index += 1
+    for i in range(PADDING):
+        entries[count + i] = 0
     if step == 1:
         for i in range(count):
-            terms[i], entries[i] = rows[i].value, sum_of_label[rows[i].tag]
+            terms[i] = rows[i].value
     else:
         for i in range(count):
             terms[2 * i], terms[2 * i + 1] = rows[i].value, 1
-            entries[i] = 2 * sum_of_label[rows[i].tag]
 
 
 cdef inline void load_target_terms(
     const Workspace* work, Py_ssize_t start, Py_ssize_t count, Py_ssize_t width, double* terms
 ) noexcept nogil:
-    cdef const Row* rows = work.node.rows + start
-    cdef Py_ssize_t i
+    """The first four entries are weight * max(y * scales - centres, floors) + ones."""
+    cdef const Summary* node = &work.node
+    cdef const Row* rows = node.rows + start
+    cdef const double* weights = work.sapling.weights
+    cdef double[4] scales = [0, 0, node.scale, node.scale]
+    cdef double[4] centres = [-1, 0, node.centres[0], node.centres[0]]
+    cdef double[4] floors = [0, 0, -INFINITY, 0]
+    cdef double[4] ones = [0, 1, 0, 0]
+    cdef doubles origin = all_doubles(node.origins[0]), first, weight
+    cdef Py_ssize_t i, part
     cdef int output
-    cdef double weight, term
+    cdef double term
     for i in range(count):
-        weight = drawn_weight(work.sapling.weights, &rows[i])
+        first = all_doubles(rows[i].value) - origin
+        weight = all_doubles(drawn_weight(weights, &rows[i]))
+        for part in range(4 // WIDE_LANES):
+            (<doubles*>(terms + i * width))[part] = (<doubles*>ones)[part] + weight * larger(
+                first * (<doubles*>scales)[part] - (<doubles*>centres)[part],
+                (<doubles*>floors)[part],
+            )
+    for i in range(count if node.n_sums > 1 else 0):
         terms[width - 2] = terms[width - 1] = 0
-        terms[WEIGHT], terms[ROWS] = weight, 1
-        for output in range(work.node.n_sums):
-            term = weight * deviation(work, &rows[i], output)
+        for output in range(1, node.n_sums):
+            term = terms[WEIGHT] * deviation(work, &rows[i], output)
             terms[SUMS + 2 * output], terms[SUMS + 2 * output + 1] = term, (term + abs(term)) * 0.5
         terms += width
 
@@ -218,7 +241,7 @@ cdef inline void add_to_group(
     while start < count:
         for row in range(n_rows):
             for slot in range(n_slots):
-                batch[row * n_slots + slot] = <uint32_t>places[slot * CHUNK + start + row]
+                batch[row * n_slots + slot] = <uint32_t>places[slot * PLACES + start + row]
         for row in range(n_rows):
             term = terms[(start + row) * step]
             for slot in range(n_slots):
@@ -241,15 +264,16 @@ cdef inline void add_terms(
 
 
 cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except -1 nogil:
-    cdef int32_t entries[CHUNK]
-    cdef int32_t places[GROUP * CHUNK]
+    cdef int32_t entries[CHUNK + PADDING]
+    cdef int32_t places[GROUP * PLACES]
     cdef const Summary* node = &work.node
     cdef size_t term_size = (bins.sum_step if node.has_labels else bins.width) * sizeof(double)
     cdef double* terms = <double*>reserve(&work.buffers.terms, CHUNK * term_size)
     cdef Py_ssize_t start = 0, count, quad, n_quads = bins.width // 4
     cdef int first, size, index, n_groups
     cdef const Slot* slot
-    memset(entries, 0, min(<Py_ssize_t>CHUNK, padded(node.size)) * sizeof(int32_t))
+    if not node.has_labels:
+        memset(entries, 0, min(<Py_ssize_t>CHUNK, padded(node.size)) * sizeof(int32_t))
     while start < node.size:
         poll(work.problem.cancelled)
         count = min(<Py_ssize_t>CHUNK, node.size - start)
@@ -268,7 +292,7 @@ cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except 
                 slot = &bins.slots[first + index]
                 locate_cells(
                     slot, slot.keys + (0 if bins.streamed else start), entries, count, bins.width,
-                    places + index * CHUNK,
+                    places + index * PLACES,
                 )
             if not node.has_labels:
                 for quad in range(n_quads):

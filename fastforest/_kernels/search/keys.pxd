@@ -1,12 +1,14 @@
 """Gathers the keys of a node's rows from the dense rank stores, and prepares them for search."""
 from libc.math cimport isfinite
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from ..hashing cimport as_fraction, substream
 from ..lanes cimport (
     LANES,
+    PADDING,
     all_ints,
+    gather_by_id,
     gather_words,
     ints,
     ints_if_equal,
@@ -16,9 +18,11 @@ from ..lanes cimport (
     prefetch,
     smaller_ints,
     smallest_int,
+    word_at,
 )
+from ..memory cimport CACHE_LINE
 from ..ranks cimport Coded, Feature
-from .state cimport NONE, Row, Slot, Workspace
+from .state cimport NONE, T, Row, Slot, Workspace
 
 cdef enum:
     GATHER_ROWS = 128  # packed rows that stay in the L1 cache from feature to feature
@@ -47,76 +51,114 @@ cdef inline void measure_keys(Slot* slot, const int32_t* keys, Py_ssize_t count)
     widen_range(slot, low, high)
 
 
-cdef inline void decode_keys(
-    const uint8_t* base, const size_t* offsets, size_t scale, int shift, int32_t mask,
-    Py_ssize_t count, int32_t* keys, Slot* slot,
+cdef inline void read_column(
+    const Feature* feature, size_t column_bytes, const Row* rows, Py_ssize_t count, Slot* slot
 ) noexcept nogil:
-    cdef ints low = all_ints(INT32_MAX), high = all_ints(0), key
-    cdef Py_ssize_t i = 0
-    while i < count:
-        key = (gather_words(base, offsets + i, scale) >> shift) & all_ints(mask)
-        (<ints*>(keys + i))[0] = key
+    """Needs PADDING rows or more. The last vector overlaps the one before, to end with the rows."""
+    cdef const uint8_t* column = feature.column
+    cdef int32_t* keys = slot.keys
+    cdef ints mask = all_ints(feature.mask), low = all_ints(INT32_MAX), high = all_ints(0), key
+    cdef Py_ssize_t i, at
+    key = all_ints(word_at(column + rows.id * column_bytes)) & mask
+    for i in range(PADDING // LANES):
+        (<ints*>(keys + padded(count) - PADDING))[i] = key
+    for i in range((count + LANES - 1) // LANES):
+        at = min(i * LANES, count - LANES)
+        key = gather_by_id(column, &rows[at].id, sizeof(Row) // 4, column_bytes) & mask
+        (<ints*>(keys + at))[0] = key
         low, high = smaller_ints(low, key), larger_ints(high, key)
-        i += LANES
     widen_range(slot, low, high)
 
 
-cdef inline void gather_block(
-    const Coded* coded, const int32_t* orders, const Row* rows, Py_ssize_t count, bint by_column,
-    Slot* slots, int n_slots, Py_ssize_t at,
+cdef inline void read_packed(
+    const Coded* coded, const Row* rows, Py_ssize_t count, Slot* slots, int n_slots, Py_ssize_t at
 ) noexcept nogil:
     cdef size_t offsets[GATHER_ROWS]
-    cdef size_t step = 1 if by_column else coded.row_bytes
-    cdef Py_ssize_t i, room = padded(count)
+    cdef size_t row_bytes = coded.row_bytes
+    cdef Py_ssize_t i, start = 0, n_vectors = padded(count) // LANES
     cdef const Feature* feature
-    cdef Slot* slot
-    cdef Slot codes
-    cdef int32_t* keys
-    cdef int index
-    for i in range(room - 8, room):
-        offsets[i] = rows[0].id * step
-    for i in range(count):
-        offsets[i] = rows[i].id * step
+    cdef const uint8_t* base
+    cdef ints* keys
+    cdef ints low, high, mask, key
+    cdef int index, shift
+    while start < count:
+        for i in range(PADDING):
+            offsets[start + i] = rows[min(start + i, count - 1)].id * row_bytes
+        start += PADDING
     for index in range(n_slots):
         feature = &coded.features[slots[index].feature]
-        keys = slots[index].keys + at
-        slot = &slots[index]
-        if feature.first_code >= 0 and orders != NULL:
-            codes = slots[index]
-            slot = &codes
-        if not by_column:
-            decode_keys(
-                coded.rows + feature.row_byte, offsets, 1, feature.row_shift, feature.mask, room,
-                keys, slot,
-            )
-        elif feature.column_bytes == 1:
-            decode_keys(feature.column, offsets, 1, 0, feature.mask, room, keys, slot)
-        elif feature.column_bytes == 2:
-            decode_keys(feature.column, offsets, 2, 0, feature.mask, room, keys, slot)
-        else:
-            decode_keys(feature.column, offsets, 4, 0, feature.mask, room, keys, slot)
-        if slot == &codes:
-            for i in range(room):
-                keys[i] = orders[feature.first_code + keys[i]]
-            measure_keys(&slots[index], keys, room)
+        base, shift, mask = coded.rows + feature.row_byte, feature.row_shift, all_ints(feature.mask)
+        keys, low, high = <ints*>(slots[index].keys + at), all_ints(INT32_MAX), all_ints(0)
+        for i in range(n_vectors):
+            keys[i] = key = (gather_words(base, offsets + i * LANES, 1, 1) >> shift) & mask
+            low, high = smaller_ints(low, key), larger_ints(high, key)
+        widen_range(&slots[index], low, high)
+
+
+cdef inline void prefetch_packed(
+    const Coded* coded, const Row* rows, Py_ssize_t count
+) noexcept nogil:
+    cdef size_t size = coded.row_bytes
+    cdef const uint8_t* row
+    cdef Py_ssize_t i
+    for i in range(count):
+        row = coded.rows + rows[i].id * size
+        prefetch(row)
+        prefetch(row + size // 2)
+        prefetch(row + size - 1)
+
+
+cdef inline void read_keys(
+    const Coded* coded, const Row* rows, Py_ssize_t count, Py_ssize_t node_size, Slot* slots,
+    int n_slots,
+) noexcept nogil:
+    """As `gather_keys`, but a category's keys are its codes."""
+    cdef const Feature* feature
+    cdef Py_ssize_t at = 0, size
+    cdef int index
+    if count >= PADDING and coded.has_columns and node_size >= coded.n_rows // T[10]:
+        for index in range(n_slots):
+            feature = &coded.features[slots[index].feature]
+            if feature.column_bytes == 1:
+                read_column(feature, 1, rows, count, &slots[index])
+            elif feature.column_bytes == 2:
+                read_column(feature, 2, rows, count, &slots[index])
+            else:
+                read_column(feature, 4, rows, count, &slots[index])
+        return
+    while at < count:
+        size = min(<Py_ssize_t>GATHER_ROWS, count - at)
+        if node_size * coded.row_bytes > <size_t>T[11] and coded.row_bytes <= 3 * CACHE_LINE:
+            prefetch_packed(coded, rows + at + size, min(size, count - at - size))
+        read_packed(coded, rows + at, size, slots, n_slots, at)
+        at += size
 
 
 cdef inline void gather_keys(
     const Workspace* work, Py_ssize_t start, Py_ssize_t count, Slot* slots, int n_slots
 ) noexcept nogil:
-    """Fills each slot's keys for some of the node's rows, and widens its range to hold them.
+    """Fills each slot's keys for some of the node's rows, padded with a key of the node.
 
-    The keys are padded to whole vectors with a key of the node.
+    Over the whole node, a slot gets the range of its keys. Over part of it, the range widens
+    only enough to tell whether the feature varies.
     """
     cdef const Coded* coded = work.problem.coded
-    cdef bint by_column = coded.has_columns and work.node.size >= coded.n_rows // COLUMN_SHARE
-    cdef Py_ssize_t at = 0
-    while at < count:
-        gather_block(
-            coded, work.sapling.orders, work.node.rows + start + at,
-            min(<Py_ssize_t>GATHER_ROWS, count - at), by_column, slots, n_slots, at,
-        )
-        at += GATHER_ROWS
+    cdef int32_t first_code
+    cdef int index
+    read_keys(coded, work.node.rows + start, count, work.node.size, slots, n_slots)
+    for index in range(n_slots if coded.n_codes else 0):
+        first_code = coded.features[slots[index].feature].first_code
+        if first_code >= 0:
+            order_codes(work.sapling.orders + first_code, slots[index].keys, padded(count))
+            if count == work.node.size:
+                slots[index].low, slots[index].high = INT32_MAX, 0
+                measure_keys(&slots[index], slots[index].keys, count)
+
+
+cdef inline void order_codes(const int32_t* order, int32_t* keys, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count // LANES):
+        (<ints*>keys)[i] = gather_by_id(<const uint8_t*>order, <uint32_t*>keys + i * LANES, 1, 4)
 
 
 cdef inline void replace_key(

@@ -12,7 +12,6 @@ from .bounds cimport refine_bins
 from .criteria cimport forget_best
 from .histogram cimport (
     CHUNK,
-    T,
     Histograms,
     cell_width,
     choose_bins,
@@ -24,7 +23,7 @@ from .histogram cimport (
 from .keys cimport gather_keys, open_slot, prepare_keys
 from .scan cimport search_sorted
 from .sparse cimport expand_keys, is_empty, list_node, search_stored
-from .state cimport ABSOLUTE, SQUARED, Range, Rules, Slot, Summary, Workspace
+from .state cimport ABSOLUTE, SQUARED, T, Range, Rules, Slot, Summary, Workspace
 
 cdef enum:
     MAX_BATCH = 32  # features searched together
@@ -53,7 +52,7 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     if work.problem.coded.by_row != NULL and not work.problem.has_missing:
         return STORED
     if (
-        node.size > KEY_BUDGET // MIN_HELD and node.formula == SQUARED and not rules.random_cuts
+        node.size > T[13] // MIN_HELD and node.formula == SQUARED and not rules.random_cuts
         and work.problem.coded.by_row == NULL
     ):
         return STREAMED
@@ -68,7 +67,7 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
     if path == ALL_PAIRS:
         return MAX_BATCH
     if path != STREAMED:
-        limit = min(limit, max(<Py_ssize_t>2, KEY_BUDGET // node.size))
+        limit = min(limit, max(<Py_ssize_t>2, T[13] // node.size))
     if path == HISTOGRAM:
         limit = min(limit, CELL_BUDGET // (wanted_bins(node) * cell_width(node)))
     elif path == STREAMED:  # another batch means reading the rows again, so spend more

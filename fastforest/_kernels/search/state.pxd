@@ -4,6 +4,12 @@ from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 from ..memory cimport Buffer
 from ..ranks cimport Coded
 
+cdef extern from *:
+    """
+    static int T[32] = {3, 512, 16, 16, 64, 96, 16, 8, 0, 0, 10, 200000, 0, 262144, 0};
+    """
+    int T[32]
+
 cdef enum Formula:
     SQUARED  # squared error, and Gini: squared error on one-hot labels
     DEVIANCE  # Poisson deviance, and entropy: the deviance of one-hot labels

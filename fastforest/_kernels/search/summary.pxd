@@ -85,23 +85,29 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
 
 
 cdef inline bint total_targets(Workspace* work) noexcept nogil:
-    """Sums deviations from the first row, so that no offset or scale of the target costs bits."""
+    """Sums deviations from the last row, so that no offset or scale of the target costs bits."""
     cdef Summary* node = &work.node
     cdef const Problem* problem = work.problem
     cdef const double* weights = work.sapling.weights
     cdef const Row* rows = node.rows
-    cdef double weight, total = 0, first = 0, spread = 0, step, origin = rows[0].value
+    cdef double origin = rows[node.size - 1].value, weight, step, other_step, spread = 0
+    cdef double total = drawn_weight(weights, &rows[node.size - 1]) * (node.size & 1)
+    cdef double first = 0, other_total = 0, other_first = 0
     cdef Py_ssize_t i
     cdef int output
     for output in range(problem.width):
-        node.origins[output] = target_of(problem, rows, output)
+        node.origins[output] = target_of(problem, &rows[node.size - 1], output)
         node.totals[output] = 0
-    for i in range(node.size):
-        weight, step = drawn_weight(weights, &rows[i]), rows[i].value - origin
+    for i in range(node.size // 2):  # two sums at once
+        weight, step = drawn_weight(weights, &rows[2 * i]), rows[2 * i].value - origin
         total += weight
         first += weight * step
-        spread = max(spread, abs(step))
-    node.totals[0] = first
+        weight, other_step = drawn_weight(weights, &rows[2 * i + 1]), rows[2 * i + 1].value - origin
+        other_total += weight
+        other_first += weight * other_step
+        spread = max(spread, max(abs(step), abs(other_step)))
+    total += other_total
+    node.totals[0] = first + other_first
     if problem.width > 1:
         for i in range(node.size):
             weight = drawn_weight(weights, &rows[i])
