@@ -19,6 +19,8 @@ class RandomForestClassifier(ForestClassifier):
         One random subset of the features for each tree; `max_features` then draws from it.
     voting
         "soft" averages the trees' probabilities, and "hard" counts their votes.
+    importance
+        What `feature_importances_` measures: "impurity", or out-of-bag "permutation".
 
     `oob_score` may name a scorer. `n_jobs=None` uses every core, and never changes a result.
     """
@@ -49,6 +51,7 @@ class RandomForestClassifier(ForestClassifier):
         replace: bool = True,
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
+        importance: str = "impurity",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -85,6 +88,7 @@ class RandomForestRegressor(ForestRegressor):
         replace: bool = True,
         max_features_per_tree: float | str | None = None,
         aggregation: str = "mean",
+        importance: str = "impurity",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -118,6 +122,7 @@ class ExtraTreesClassifier(ForestClassifier):
         replace: bool = True,
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
+        importance: str = "impurity",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -153,6 +158,7 @@ class ExtraTreesRegressor(ForestRegressor):
         replace: bool = True,
         max_features_per_tree: float | str | None = None,
         aggregation: str = "mean",
+        importance: str = "impurity",
     ) -> None:
         self._keep_parameters(locals())
 
