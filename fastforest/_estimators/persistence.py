@@ -1,5 +1,103 @@
-"""Saving and pickling."""
+"""Saving and pickling. Both carry the fit in the same versioned form, and check it on return."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+from sklearn.base import ClassifierMixin
+
+from fastforest._storage.checks import FORMAT_VERSION, check_version, reporting_damage, require
+from fastforest._storage.container import Pieces
+from fastforest._storage.document import write_document
+from fastforest._storage.fitted import Fitted, decode_fitted, encode_fitted
+
+FIT_NAMES = frozenset({"_forest", "_schema", "_classes", "_derived"})
+IMPLIED_NAMES = frozenset(
+    {"n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "n_classes_"}
+)
+"""The fitted attributes that `Model._adopt` works out from the fit."""
 
 
 class Persistent:
-    pass
+    _is_ensemble: ClassVar[bool]
+    _adopt: Callable[..., Any]
+    _fitted_forest: Callable[..., Any]
+    _check_parameters: Callable[..., None]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the fitted model to one file, which `fastforest.load` reads.
+
+        The file is replaced whole or not at all. It holds no code, so a subclass is saved as its
+        fastforest base and a callable `oob_score` as True, each with a warning.
+        """
+        self._fitted_forest()
+        self._check_parameters()
+        kind, attributes = library_class(type(self)), vars(self)
+        defaults = default_parameters(kind)
+        parameters = {name: attributes.get(name, default) for name, default in defaults.items()}
+        if kind is not type(self):
+            warnings.warn(
+                f"A model file holds no code, so this {type(self).__name__} will load as a "
+                f"{kind.__name__}. Pickle it to keep the subclass.",
+                stacklevel=2,
+            )
+        if callable(parameters.get("oob_score")):
+            parameters["oob_score"] = True
+            warnings.warn(
+                "A model file holds no code, so the callable oob_score is saved as True. "
+                "oob_score_ keeps its value; set the parameter again before refitting.",
+                stacklevel=2,
+            )
+        extras = {name: value for name, value in attributes.items() if is_extra(name, kind)}
+        document = {"estimator": kind.__name__, "parameters": parameters, "extras": extras}
+        write_document(path, document | self._encode_fit())
+
+    def _encode_fit(self) -> dict[str, Any]:
+        return encode_fitted(*(vars(self)[name] for name in ("_forest", "_schema", "_classes")))
+
+    def _restore_fit(self, fit: Fitted, extras: Mapping[str, Any]) -> None:
+        is_classifier = isinstance(self, ClassifierMixin)
+        require(is_classifier == (fit.classes is not None), "the trees are for another task")
+        require(self._is_ensemble or len(fit.forest.trees) == 1, "a single tree has several")
+        self._adopt(*fit, extras)
+        if hasattr(self, "_check_fitted_state"):
+            self._check_fitted_state()
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name not in FIT_NAMES}
+        fit = self._encode_fit() if "_forest" in vars(self) else None
+        if fit is not None:
+            fit["trees"] = {
+                name: array.joined() if isinstance(array, Pieces) else array
+                for name, array in fit["trees"].items()
+            }
+        return {"version": FORMAT_VERSION, "attributes": attributes, "fit": fit}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        subject = f"The pickled {type(self).__name__}"
+        with reporting_damage(subject):
+            check_version(state["version"], subject)
+            attributes = default_parameters(library_class(type(self))) | state["attributes"]
+            vars(self).update(attributes)
+            if state["fit"] is not None:
+                self._restore_fit(decode_fitted(state["fit"]), attributes)
+
+
+def library_class(kind: type) -> type:
+    """The class itself, or its nearest base that is one of ours."""
+    return next(base for base in kind.__mro__ if base.__module__.startswith("fastforest."))
+
+
+@cache
+def default_parameters(kind: type) -> dict[str, Any]:
+    """What a model that is older than a parameter gets for it."""
+    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+
+
+def is_extra(name: str, kind: type) -> bool:
+    """Whether this is a fitted attribute that the trees, schema and classes do not imply."""
+    is_fitted = name.endswith("_") and not name.endswith("__")
+    return is_fitted and name not in IMPLIED_NAMES and not hasattr(kind, name)

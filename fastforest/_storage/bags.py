@@ -1,0 +1,68 @@
+"""Bags as the samplers that trees share, and each tree's choice of sampler and seed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastforest._forest.sampling import Bag, Sampler
+from fastforest._storage.checks import check_range, checked_array, require, whole_number
+
+LARGEST = 2**31 - 1
+
+
+def encode_bags(bags: Sequence[Bag]) -> dict[str, Any]:
+    samplers = dict.fromkeys(bag.sampler for bag in bags)
+    numbers = {sampler: number for number, sampler in enumerate(samplers)}
+    return {
+        "samplers": list(map(_encode_sampler, samplers)),
+        "choices": np.array([numbers[bag.sampler] for bag in bags], np.int32),
+        "seeds": np.array([bag.seed for bag in bags], np.uint64),
+    }
+
+
+def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
+    return {
+        "n_rows": int(sampler.n_rows),
+        "n_draws": int(sampler.n_draws),
+        "replace": bool(sampler.replace),
+        "units": sampler.units,
+        "chances": sampler.chances,
+        "groups": sampler.groups,
+        "weightless": sampler.weightless,
+        "fingerprint": int(sampler.fingerprint),
+    }
+
+
+def decode_bags(state: dict[str, Any], n_trees: int) -> tuple[Bag, ...]:
+    samplers = list(map(_decode_sampler, state["samplers"]))
+    choices = checked_array(state, "choices", "i4", (n_trees,))
+    check_range(choices, "choices", 0, len(samplers) - 1)
+    seeds = checked_array(state, "seeds", "u8", (n_trees,))
+    return tuple(map(Bag, map(samplers.__getitem__, choices.tolist()), seeds.tolist()))
+
+
+def _decode_sampler(state: dict[str, Any]) -> Sampler:
+    """Nothing is drawn here, so no stored number decides how much memory loading takes."""
+
+    def optional(name: str, dtype: str, length: int | None) -> np.ndarray | None:
+        return None if state[name] is None else checked_array(state, name, dtype, (length,))
+
+    n_rows = n_units = whole_number(state["n_rows"], "n_rows", 1, LARGEST)
+    if (groups := optional("groups", "i4", n_rows)) is not None:
+        check_range(groups, "groups", 0, n_rows - 1)
+        n_units = int(groups.max()) + 1
+    if (units := optional("units", "i4", None)) is not None:
+        check_range(units, "units", 0, n_units - 1)
+        require(len(units) and (units[1:] > units[:-1]).all(), "the units are not ascending")
+        n_units = len(units)
+    if (chances := optional("chances", "f8", n_units)) is not None:
+        check_range(chances, "chances", 0, LARGEST)
+        require(chances.any(), "no row has a chance of being drawn")
+    replace = state["replace"]
+    require(type(replace) is bool, "replace is not a boolean")
+    n_draws = whole_number(state["n_draws"], "n_draws", 0, LARGEST if replace else n_units)
+    require(replace or chances is None, "draws without replacement have equal chances")
+    weightless = optional("weightless", "b1", n_rows)
+    fingerprint = whole_number(state["fingerprint"], "the fingerprint", 0, 2**64 - 1)
+    return Sampler(n_rows, n_draws, replace, units, chances, groups, weightless, fingerprint)

@@ -1,0 +1,124 @@
+"""Trees as a few arrays, each holding one field of all of them end to end."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastforest._data import MAX_ROWS
+from fastforest._forest.settings import Outputs
+from fastforest._forest.tree import Tree
+from fastforest._kernels.checking import check_trees
+from fastforest._kernels.formats import ABSOLUTE, EXACT_THRESHOLD, NODE
+from fastforest._storage.checks import check_range, checked_array, require
+from fastforest._storage.container import Pieces
+
+EXTENT_FIELDS = ("nodes", "exact", "labels", "values", "impurities")
+"""The arrays whose length in each tree is stored, after its root."""
+FLOAT64 = np.finfo(np.float64)
+
+
+def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pieces]:
+    fields = dict(zip(Tree._fields, zip(*trees, strict=True), strict=True))
+    lengths = [[0 if part is None else len(part) for part in fields[f]] for f in EXTENT_FIELDS]
+    parts = {name: [part for part in fields[name] if part is not None] for name in fields}
+    words, longs = np.dtype(np.int32), np.dtype(np.int64)
+    return {
+        "extents": np.array([fields["root"], *lengths], np.int64).T,
+        "nodes": Pieces([part.view((words, 4)) for part in parts["nodes"]], words, (4,)),
+        "exact": Pieces([part.view((longs, 3)) for part in parts["exact"]], longs, (3,)),
+        "orders": Pieces(parts["orders"], words),
+        "labels": Pieces(parts["labels"], words),
+        "values": Pieces(parts["values"], np.dtype(np.float64), (width,)),
+        "weights": _narrowed(parts["weights"]),
+        "counts": _narrowed(parts["counts"]),
+        "impurities": Pieces(parts["impurities"], np.dtype(np.float32)),
+        "impurity_units": np.array(fields["impurity_unit"], np.float64),
+    }
+
+
+def _narrowed(parts: list[np.ndarray]) -> Pieces:
+    """In the smallest type that loses nothing. Most leaves hold a few rows, each drawn whole."""
+    if all(part.dtype.kind in "iu" or (part == np.floor(part)).all() for part in parts):
+        largest = max(part.max() for part in parts)
+        if largest < 2**32:
+            return Pieces(parts, np.min_scalar_type(int(largest)))
+    return Pieces(parts, np.dtype(np.float64))
+
+
+def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -> tuple[Tree, ...]:
+    """Views of the stored arrays, once every index and divisor in them is checked."""
+    extents = checked_array(state, "extents", "i8", (None, 1 + len(EXTENT_FIELDS)))
+    _check_extents(extents, outputs)
+    n_trees, n_places = len(extents), int(n_codes.sum(dtype=np.int64))
+    roots, n_splits, n_exact, n_labels, n_values, n_impurities = extents.T
+
+    def stored(name: str, dtypes: str, lengths: np.ndarray, *row_shape: int) -> np.ndarray:
+        return checked_array(state, name, dtypes, (int(lengths.sum()), *row_shape))
+
+    n_leaves, n_orders = n_splits + 1, np.full(n_trees, n_places)
+    nodes = stored("nodes", "i4", n_splits, 4).reshape(-1).view(NODE)
+    exact = stored("exact", "i8", n_exact, 3).reshape(-1).view(EXACT_THRESHOLD)
+    orders = stored("orders", "i4", n_orders)
+    labels = stored("labels", "i4", n_labels)
+    values = stored("values", "f8", n_values, outputs.width)
+    weights = stored("weights", "u1 u2 u4 f8", n_leaves)
+    counts = stored("counts", "u1 u2 u4", n_leaves)
+    impurities = stored("impurities", "f4", n_impurities)
+    units = checked_array(state, "impurity_units", "f8", (n_trees,))
+
+    check_trees(np.ascontiguousarray(extents[:, :5]), nodes, exact, labels, n_codes, outputs.width)
+    require(n_places < 2**31, "there are too many levels")
+    if n_places:
+        limits = np.repeat(n_codes, n_codes)
+        fits = orders.min() >= -1 and (orders.reshape(n_trees, -1).max(axis=0) < limits).all()
+        require(fits, "a level's place in an order is out of range")
+    least, most = (0, 1 + 1e-6) if outputs.of_classes else (FLOAT64.min, FLOAT64.max)
+    check_range(values, "values", least, most)
+    check_range(weights, "weights", FLOAT64.smallest_subnormal, np.inf)
+    _check_counts(counts, n_leaves)
+    check_range(impurities, "impurities", 0, 1)
+    check_range(units, "impurity_units", 0, np.inf)
+    return tuple(
+        map(
+            Tree,
+            roots.tolist(),
+            _cut(nodes, n_splits),
+            _cut(exact, n_exact, optional=True),
+            _cut(orders, n_orders, optional=True),
+            _cut(labels, n_labels, optional=True),
+            _cut(values, n_values),
+            _cut(weights, n_leaves),
+            _cut(counts, n_leaves),
+            _cut(impurities, n_impurities, optional=True),
+            units.tolist(),
+        )
+    )
+
+
+def _check_extents(extents: np.ndarray, outputs: Outputs) -> None:
+    require(len(extents), "there are no trees")
+    check_range(extents, "extents", 0, 2**31 - 1)
+    _, n_splits, _, n_labels, n_values, n_impurities = extents.T
+    if outputs.of_classes and len(outputs.sizes) == 1:
+        fits = (n_labels == n_splits + 1) & (n_values <= n_labels)
+    else:
+        n_medians = n_splits * (outputs.formula == ABSOLUTE)
+        fits = (n_labels == 0) & (n_values == n_splits + 1 + n_medians)
+    fits &= (n_impurities == 0) | (n_impurities == n_values)
+    require((fits & (n_splits < MAX_ROWS)).all(), "a tree's arrays do not fit each other")
+
+
+def _check_counts(counts: np.ndarray, n_leaves: np.ndarray) -> None:
+    """They are summed in int32."""
+    require(counts.min() > 0, "a leaf has no rows")
+    if int(counts.max()) * int(n_leaves.max()) >= 2**31:
+        totals = (part.sum(dtype=np.int64) for part in _cut(counts, n_leaves))
+        require(max(totals) < 2**31, "a tree has too many rows")
+
+
+def _cut(array: np.ndarray, lengths: np.ndarray, optional: bool = False) -> list[Any]:
+    """Each tree's part; if `optional`, None for an empty one."""
+    bounds = pairwise([0, *np.cumsum(lengths).tolist()])
+    return [None if optional and start == stop else array[start:stop] for start, stop in bounds]
