@@ -1,0 +1,87 @@
+"""Which way any row goes at any node, for passes that do not walk rows in order."""
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
+from .lanes cimport On, switch
+from .nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
+from .table cimport Cells, code_of, exact_cell
+
+cdef struct Codes:  # of one column, within a tree's `orders`
+    int32_t first, count
+
+cdef struct Source:
+    const Cells* cells
+    const float* matrix  # the cells rounded, row by row; NULL if they are sparse
+    const uint8_t* marks  # sparse: a bit for each stored cell, at its column modulo 2**mark_bits
+    int mark_bits
+    const Codes* codes
+    Py_ssize_t n_columns, n_codes
+
+cdef struct Splits:
+    const Node* nodes
+    Py_ssize_t count, root
+    const ExactThreshold* exact
+    Py_ssize_t n_exact
+    const int32_t* orders
+
+cdef struct Leaves:
+    const int32_t* labels
+    const double* values
+    Py_ssize_t width
+
+
+cdef class Reader:
+    cdef Source source
+    cdef object kept
+
+    cdef int view(self, tree, Splits* splits, Leaves* leaves) except -1
+
+
+cdef inline size_t mark_of(const Source* source, size_t row, size_t column) noexcept nogil:
+    return (row << source.mark_bits) + (column & ((<size_t>1 << source.mark_bits) - 1))
+
+
+cdef inline float rounded_cell(const Source* source, size_t row, size_t column) noexcept nogil:
+    if source.matrix != NULL:
+        return source.matrix[row * source.n_columns + column]
+    cdef size_t mark = mark_of(source, row, column)
+    if source.marks[mark >> 3] >> (mark & 7) & 1:
+        return <float>exact_cell(source.cells, row, column).value
+    return 0
+
+
+cdef inline float in_tree_order(const Splits* splits, Codes codes, float value) noexcept nogil:
+    """A category's code as its place in the tree's order; any other value as it is."""
+    cdef int32_t place = splits.orders[codes.first + code_of(value, codes.count)]
+    cdef float choices[3]  # an index, because a branch would be mispredicted in mixed tables
+    choices[0], choices[1], choices[2] = value, place, NAN
+    return choices[(codes.count != 0) << (place < 0)]
+
+
+cdef inline uint32_t exact_side(
+    const Cells* cells, const Splits* splits, const Node* node, Py_ssize_t row
+) noexcept nogil:
+    cdef const ExactThreshold* exact = splits.exact
+    cdef Py_ssize_t span = splits.n_exact, half
+    while span > 1:
+        half = span >> 1
+        exact += half if exact[half].node <= node - splits.nodes else 0
+        span -= half
+    return exceeds(exact_cell(cells, row, node.feature & FEATURE_MASK), exact.threshold)
+
+
+cdef inline uint32_t side_of(
+    const Source* source, const Splits* splits, const Node* node, size_t row, const switch* plain
+) noexcept nogil:
+    """1 for right. A `plain` source is dense and has no categories."""
+    cdef size_t column = node.feature & FEATURE_MASK
+    cdef float value
+    if switch is On:
+        value = source.matrix[row * source.n_columns + column]
+    else:
+        value = rounded_cell(source, row, column)
+        if source.n_codes:
+            value = in_tree_order(splits, source.codes[column], value)
+    if needs_exact_value(node, value):
+        return exact_side(source.cells, splits, node, row)
+    return goes_right(node, value, True)

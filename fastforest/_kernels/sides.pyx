@@ -1,0 +1,79 @@
+"""Prepares a table so that any of its cells can be read at the cost of one load."""
+from libc.stdint cimport int64_t
+
+from .arrays cimport address, optional_address
+from .table cimport Table, column_at, read_values
+
+import numpy as np
+
+from .formats import EXACT_THRESHOLD, NODE
+
+cdef enum:
+    ROUNDED_ROWS = 128  # rows of the matrix that stay cached from column to column
+    MARKS_PER_CELL = 16  # so that at most one zero in sixteen is searched for
+
+
+cdef class Reader:
+    """A dense table with its float32 `matrix`, or a table stored by sparse rows with None."""
+
+    def __cinit__(self, Table table not None, n_codes, matrix):
+        cdef Source* source = &self.source
+        cdef const Cells* cells = &table.cells
+        if cells.n_columns != len(n_codes) or (matrix is None) != cells.by_rows:
+            raise ValueError("the table does not fit the trees")
+        firsts = np.where(n_codes, np.cumsum(n_codes) - n_codes, 0)
+        codes = np.stack([firsts, n_codes], axis=1).astype(np.int32)
+        source.cells, source.n_columns, source.n_codes = cells, cells.n_columns, n_codes.sum()
+        source.codes = <const Codes*>address(codes, np.int32, 2 * cells.n_columns)
+        source.matrix = <const float*>optional_address(
+            matrix, np.float32, cells.n_rows * cells.n_columns
+        )
+        self.kept = table, codes, mark_cells(source) if matrix is None else matrix
+
+    cdef int view(self, tree, Splits* splits, Leaves* leaves) except -1:
+        """Points at a valid tree's arrays, for as long as the caller keeps the tree."""
+        splits.count, splits.root = len(tree.nodes), tree.root
+        splits.nodes = <const Node*>address(tree.nodes, NODE, splits.count)
+        splits.n_exact = 0 if tree.exact is None else len(tree.exact)
+        splits.exact = <const ExactThreshold*>optional_address(
+            tree.exact, EXACT_THRESHOLD, splits.n_exact
+        )
+        if self.source.n_codes:
+            splits.orders = <const int32_t*>address(tree.orders, np.int32, self.source.n_codes)
+        leaves.labels = <const int32_t*>optional_address(tree.labels, np.int32, splits.count + 1)
+        leaves.values = <const double*>address(tree.values, np.float64, tree.values.size)
+        leaves.width = tree.values.shape[1]
+        return 0
+
+
+cdef object mark_cells(Source* source):
+    cdef const Cells* cells = source.cells
+    cdef Py_ssize_t row
+    cdef int64_t entry
+    cdef size_t mark
+    wanted = min(cells.n_columns, MARKS_PER_CELL * cells.starts[cells.n_rows] // cells.n_rows)
+    source.mark_bits = max(3, int(wanted).bit_length())
+    marks = np.zeros(cells.n_rows << (source.mark_bits - 3), np.uint8)
+    cdef uint8_t* bits = <uint8_t*>address(marks, np.uint8, marks.size)
+    with nogil:
+        for row in range(cells.n_rows):
+            for entry in range(cells.starts[row], cells.starts[row + 1]):
+                mark = mark_of(source, row, cells.indices[entry])
+                bits[mark >> 3] |= 1 << (mark & 7)
+    source.marks = bits
+    return marks
+
+
+def round_rows(Table table not None, Py_ssize_t start, Py_ssize_t stop, out):
+    """Writes some rows of a dense table to `out`, as the float32 that a node compares."""
+    cdef const Cells* cells = &table.cells
+    if cells.starts != NULL or not 0 <= start <= stop <= cells.n_rows:
+        raise IndexError("range outside the table")
+    cdef Py_ssize_t width = cells.n_columns, count, column
+    cdef float* matrix = <float*>address(out, np.float32, (stop - start) * width)
+    with nogil:
+        while start < stop:
+            count = min(<Py_ssize_t>ROUNDED_ROWS, stop - start)
+            for column in range(width):
+                read_values(column_at(cells, column), start, count, matrix + column, width)
+            start, matrix = start + count, matrix + count * width
