@@ -4,6 +4,7 @@ MAX_ROWS = 2**30
 MAX_COLUMNS = 2**24
 MAX_CLASSES = 65_535  # Over all outputs.
 MAX_LEVELS = 2**22  # For each column.
+MAX_CODES = 2**31 - 1  # Over all columns, each of which has two codes besides its levels.
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -28,4 +29,12 @@ def check_level_count(count: int, label: str) -> None:
         raise ValueError(
             f"Column {label!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
             "Drop the column or merge its rare levels."
+        )
+
+
+def check_code_count(count: int) -> None:
+    if count > MAX_CODES:
+        raise ValueError(
+            f"The category columns need {count:,} codes in all, and the limit is {MAX_CODES:,}. "
+            "Drop the columns with the most levels, or merge their rare levels."
         )

@@ -16,7 +16,7 @@ from .features import NUMBER, Feature, Kind, infer_feature, read_feature
 from .from_numpy import native_numbers
 from .from_sparse import read_sparse
 from .levels import FIRST_LEVEL_CODE
-from .limits import check_level_count, check_shape
+from .limits import check_code_count, check_level_count, check_shape
 from .selection import check_unique, chosen_categories, match_columns
 from .state import State, decode_schema, encode_schema
 from .table import Name, Table, as_table
@@ -165,6 +165,7 @@ class Schema:
             len(levels) + FIRST_LEVEL_CODE if levels is not None and kind == "category" else 0
             for kind, levels in zip(self.kinds, self.levels, strict=True)
         ]
+        check_code_count(sum(counts))
         array = np.array(counts, np.int32)
         array.flags.writeable = False
         return array

@@ -60,7 +60,8 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         rules = dict(RULES)
         for base in reversed(type(self).__mro__):
-            rules |= vars(base).get("_rules", {})
+            if "_rules" in vars(base):
+                rules |= vars(base)["_rules"]
         for name, value in vars(self).items():
             if name in rules:
                 check_parameter(type(self).__name__, name, value, rules[name])
@@ -106,8 +107,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         extras: Mapping[str, Any] | None = None,
     ) -> Self:
         """Replaces the whole fitted state in one step. `extras` are further fitted attributes."""
-        state = {name: value for name, value in vars(self).items() if not _is_fitted_name(name)}
-        state |= {"_forest": forest, "_schema": schema, "_classes": classes, "_derived": {}}
+        state: dict[str, Any] = {"_forest": forest, "_schema": schema, "_classes": classes}
         state |= {"n_features_in_": schema.n_columns, "n_outputs_": len(forest.outputs.sizes)}
         if schema.feature_names is not None:
             state["feature_names_in_"] = schema.feature_names
@@ -115,7 +115,13 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             state |= {"classes_": classes[0], "n_classes_": len(classes[0])}
         elif classes is not None:
             state |= {"classes_": classes, "n_classes_": list(map(len, classes))}
-        self.__dict__ = state | dict(extras or {})
+        state |= extras or {}
+        # What a subclass has set on its way to `super().fit` is not the last fit's, and stays.
+        kept = dict(vars(self))
+        for name, value in kept.get("_derived", {}).get("adopted", {}).items():
+            if name.endswith("_") and name in kept and kept[name] is value:
+                del kept[name]
+        self.__dict__ = kept | state | {"_derived": {"adopted": state}}
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -166,6 +172,8 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             self._derived["importances"] = forest.importances(count_threads(self.n_jobs))
         return self._derived["importances"].copy()
 
-
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.endswith("__")
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """A mask of the unordered category columns, or None if there are none."""
+        n_codes = self._fitted_forest().n_codes
+        return n_codes > 0 if n_codes.any() else None

@@ -7,7 +7,14 @@ import numpy as np
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.tasks import Classifier, Regressor, drop_lone_output, labels_of
 from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest._forest.aggregation import each_value, predict, reduce_values, spread, sum_values
+from fastforest._forest.aggregation import (
+    each_leaf,
+    each_value,
+    predict,
+    reduce_values,
+    spread,
+    sum_values,
+)
 
 
 class ForestClassifier(Classifier, Ensemble):
@@ -22,9 +29,10 @@ class ForestClassifier(Classifier, Ensemble):
     def predict_trees(self, X: Any) -> np.ndarray:
         """Rows x trees (x outputs, if several): the class that each tree votes for."""
         table, forest = self._table(X), self._forest
-        trees = (forest.subset([index]) for index in range(len(forest.trees)))
-        shares = (forest.outputs.split(predict(tree, table, "mean", self.n_jobs)) for tree in trees)
-        return np.stack([labels_of(self._classes, each) for each in shares], axis=1)
+        if len(self._classes) == 1:
+            return self._classes[0].take(each_leaf(forest, forest.votes, table, self.n_jobs)).T
+        shares = forest.outputs.split(each_value(forest, table, self.n_jobs))
+        return labels_of(self._classes, shares)
 
 
 class ForestRegressor(Regressor, Ensemble):

@@ -1,14 +1,16 @@
 """What every forest does, whatever its task: fit, warm start, and show its members."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
+from fastforest._data import Schema
 from fastforest._estimators.base import Model
 from fastforest._estimators.examples import Examples
+from fastforest._estimators.members import Members
 from fastforest._estimators.out_of_bag import Scoring, check_scoring, out_of_bag_attributes
 from fastforest._estimators.parameters import count_features, draw_seed
 from fastforest._estimators.progress import progress_bar
@@ -27,6 +29,8 @@ class Ensemble(Model):
     _is_ensemble = True
     _member: ClassVar[type[SingleTree]]
     _method: Callable[[], Method]
+    # With metadata routing on, groups meant for a splitter are not an error here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     n_estimators: int
     bootstrap: bool
@@ -51,6 +55,9 @@ class Ensemble(Model):
     def _continues(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
+    def _permutes(self) -> bool:
+        return vars(self).get("importance") == "permutation"
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.bootstrap:
@@ -62,6 +69,11 @@ class Ensemble(Model):
             )
         if self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
+        if self._permutes():
+            raise ValueError(
+                "importance='permutation' is measured on the rows that each tree left out, but "
+                "bootstrap=False leaves out none. Set bootstrap=True."
+            )
         if not self.replace:
             raise ValueError(
                 "replace=False says how rows are drawn, but bootstrap=False draws none. "
@@ -80,17 +92,18 @@ class Ensemble(Model):
             )
         if examples.groups is not None and not self.bootstrap:
             raise ValueError("groups go in or out of bags, but bootstrap=False has none.")
-        if self.oob_score:
-            check_scoring(self.oob_score, examples)
         if self.n_estimators == n_grown:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
             )
-            if not self.oob_score or hasattr(self, "oob_score_"):
+            wanted = {"oob_score_": self.oob_score, "_permutation_importances_": self._permutes()}
+            if all(name in vars(self) for name in wanted if wanted[name]):
                 return self
         seed = draw_seed(self.random_state)
         plan = self._plan(examples, [tree_seed(seed, i) for i in range(n_grown, self.n_estimators)])
+        if self.oob_score:
+            check_scoring(self.oob_score, examples.classes, plan.settings.outputs)
         if n_grown:
             check_same_outputs(self, plan.settings.outputs, examples.classes, "warm_start")
         with progress_bar(len(plan.seeds), self.verbose) as on_tree:
@@ -104,9 +117,25 @@ class Ensemble(Model):
 
     def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
         """The fitted attributes that need the training data as well as the trees."""
-        if not self.oob_score:
+        if not self.oob_score and not self._permutes():
             return {}
-        return out_of_bag_attributes(forest, examples, self._method(), self.oob_score, self.n_jobs)
+        return out_of_bag_attributes(
+            forest, examples, self._method(), self.oob_score, self.n_jobs, permute=self._permutes()
+        )
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Shares of the drop in impurity, or rises in out-of-bag error, as `importance` says."""
+        if not self._permutes():
+            return super().feature_importances_
+        self._fitted_forest()
+        if "_permutation_importances_" not in vars(self):
+            raise AttributeError(
+                "These trees have no permutation importances, which are measured during fit. "
+                "Fit again, or set importance='impurity'."
+            )
+        # SelectFromModel and RFE rank by magnitude, and would keep a feature that does harm.
+        return np.maximum(vars(self)["_permutation_importances_"], 0)
 
     def apply(self, X: Any) -> np.ndarray:
         """Rows x trees: the node of each member's `tree_` that the row ends in."""
@@ -135,11 +164,11 @@ class Ensemble(Model):
         forest = self._fitted_forest()
         if "members" not in self._derived:
             self._derived["members"] = [self._build_member(i) for i in range(len(forest.trees))]
-        return list(self._derived["members"])
+        return Members(self, self._derived["members"])
 
     @estimators_.setter
-    def estimators_(self, members: Sequence[SingleTree]) -> None:
-        outputs = self._fitted_forest().outputs
+    def estimators_(self, members: Iterable[SingleTree]) -> None:
+        outputs, members = self._fitted_forest().outputs, list(members)
         if not members or any(
             not isinstance(member, self._member) or member._fitted_forest().outputs != outputs
             for member in members
@@ -148,7 +177,9 @@ class Ensemble(Model):
                 "estimators_ takes fitted fastforest trees with this forest's outputs."
             )
         forests, schemas = zip(*((m._forest, m._schema) for m in members), strict=True)
-        self._adopt(*join_forests(forests, schemas), self._classes)
+        forest, schema = join_forests(forests, schemas)
+        Schema.union([self._schema, schema])  # refuses other columns than this forest's
+        self._adopt(forest, schema, self._classes)
 
     def _build_member(self, index: int) -> SingleTree:
         member, forest = self.estimator, self._forest.subset([index])

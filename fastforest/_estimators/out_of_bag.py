@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, r2_score
 
 from fastforest._estimators.examples import Examples
 from fastforest._estimators.tasks import drop_lone_output, labels_of
 from fastforest._forest.aggregation import Method, as_table, predict
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
+from fastforest._forest.permutation import permutation_scores
 from fastforest._forest.settings import Outputs
 from fastforest._forest.threads import count_threads
 
 Scoring = bool | str | Callable[..., float]
 """True for accuracy or R2, a scorer or its name, or a metric of (targets, predictions)."""
+REHEARSED_WIDTH = 1_000
+"""A named scorer is tried on perfect predictions first, which take this number squared of cells."""
 
 
 class _Predicted(RegressorMixin, BaseEstimator):
@@ -47,6 +49,8 @@ def score_values(
     outputs: Outputs,
 ) -> float:
     """Scores rows x width of aggregated values against rows x outputs of targets or codes."""
+    from sklearn.metrics import get_scorer, r2_score  # a twentieth of the package's import time
+
     if isinstance(scoring, str) or hasattr(scoring, "_score_func"):
         if classes is None:
             return float(get_scorer(scoring)(_Predicted(), values, drop_lone_output(targets)))
@@ -63,16 +67,24 @@ def score_values(
     return float(r2_score(targets / unit, values / unit))
 
 
-def check_scoring(scoring: Scoring, examples: Examples) -> None:
+def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: Outputs) -> None:
     """Refuses, before any tree is grown, what could not be scored afterwards."""
-    classes = examples.classes
     if classes is not None and len(classes) > 1 and max(map(len, classes)) > 2:
         raise ValueError(
             "The type of target cannot be used to compute OOB estimates: several outputs must "
             "each have two classes. Set oob_score=False."
         )
-    if isinstance(scoring, str):
-        get_scorer(scoring)
+    if not isinstance(scoring, str) or outputs.width > REHEARSED_WIDTH:
+        return
+    targets = np.arange(2 * max(2, *outputs.sizes))[:, None] % outputs.sizes
+    if classes is None:
+        values = targets = targets + np.arange(len(targets))[:, None] + 0.5
+    else:
+        values = np.hstack([np.eye(size)[targets[:, k]] for k, size in enumerate(outputs.sizes)])
+    try:
+        score_values(scoring, values, targets, classes, outputs)
+    except (AttributeError, ValueError) as error:
+        raise ValueError(f"oob_score={scoring!r} cannot score this target: {error}") from error
 
 
 def own_trees(forest: Forest, fingerprint: int) -> Forest:
@@ -82,24 +94,57 @@ def own_trees(forest: Forest, fingerprint: int) -> Forest:
 
 
 def out_of_bag_attributes(
-    forest: Forest, examples: Examples, method: Method, scoring: Scoring, n_jobs: int | None
+    forest: Forest,
+    examples: Examples,
+    method: Method,
+    scoring: Scoring,
+    n_jobs: int | None,
+    predict_rows: Callable[[Forest, InBag], np.ndarray] | None = None,
+    *,
+    permute: bool = False,
 ) -> dict[str, Any]:
+    """The predictions and score, if there is a `scoring`, and the permutation importances.
+
+    `predict_rows` makes the predictions where the training values are not in memory.
+    """
     own = own_trees(forest, examples.fingerprint)
     if not own.trees:
         raise ValueError("No tree was grown on this data, so none of it is out of bag.")
     if own is not forest:
         warnings.warn(
             f"Out-of-bag estimates use only the {len(own.trees)} trees grown on this data.",
-            stacklevel=4,
+            stacklevel=5,
         )
     in_bag = InBag(own.bags, count_threads(n_jobs))
-    values = predict(own, as_table(examples.training.values), method, n_jobs, in_bag)
+    training = examples.training
+    attributes: dict[str, Any] = {}
+    if permute:
+        rises = permutation_scores(own, training.values, training.targets, in_bag, method, n_jobs)
+        rises = rises[~np.isnan(rises[:, 0])]
+        if not len(rises):
+            raise ValueError(
+                "importance='permutation' needs rows that are out of bag, but every tree drew "
+                "them all. Lower max_samples, or pass more rows."
+            )
+        attributes["_permutation_importances_"] = rises.mean(axis=0)
+    if scoring:
+        if predict_rows is None:
+            values = predict(own, as_table(training.values), method, n_jobs, in_bag)
+        else:
+            values = predict_rows(own, in_bag)
+        attributes |= _scored(values, examples, scoring, forest.outputs)
+    return attributes
+
+
+def _scored(
+    values: np.ndarray, examples: Examples, scoring: Scoring, outputs: Outputs
+) -> dict[str, Any]:
     scored = ~np.isnan(values[:, 0])
     if not scored.all():
         warnings.warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored):,} rows were in "
             "every bag. They have NaN and are not scored; more trees would cover them.",
-            stacklevel=4,
+            stacklevel=6,
         )
     if examples.sample_weight is not None:
         scored &= examples.sample_weight > 0
@@ -107,10 +152,10 @@ def out_of_bag_attributes(
     targets, classes = examples.training.targets, examples.classes
     score = np.nan
     if scored.any():
-        score = score_values(scoring, values[rows], targets[rows], classes, forest.outputs)
+        score = score_values(scoring, values[rows], targets[rows], classes, outputs)
     if classes is None:
         return {"oob_score_": score, "oob_prediction_": drop_lone_output(values)}
     if len(classes) > 1:  # scikit-learn's layout: rows x classes x outputs
-        parts = forest.outputs.split(values)
+        parts = outputs.split(values)
         values = np.stack([np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) for part in parts], -1)
     return {"oob_score_": score, "oob_decision_function_": values}

@@ -155,7 +155,7 @@ def _directions(given: Any, outputs: Outputs, schema: Schema) -> np.ndarray | No
     directions = np.asarray(given)
     if directions.shape != (schema.n_columns,):
         raise ValueError(
-            f"monotonic_cst has shape {directions.shape} but the input data X has "
+            f"monotonic_cst has shape {' x '.join(map(str, directions.shape)) or '()'} but the input data X has "
             f"{schema.n_columns} features."
         )
     if directions.dtype.kind not in "biuf" or not np.isin(directions, (-1, 0, 1)).all():

@@ -1,5 +1,6 @@
 """Classification and regression: how targets are read, and what a leaf's values become."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,12 +31,12 @@ def chosen_method(model: Model, parameter: str) -> Method:
 def labels_of(classes: list[np.ndarray], shares: list[np.ndarray]) -> np.ndarray:
     """Each row's likeliest class, for one output or several."""
     if len(classes) == 1:
-        return classes[0].take(shares[0].argmax(axis=1))
+        return classes[0].take(shares[0].argmax(axis=-1))
     columns = [
-        labels.take(part.argmax(axis=1)) for labels, part in zip(classes, shares, strict=True)
+        labels.take(part.argmax(axis=-1)) for labels, part in zip(classes, shares, strict=True)
     ]
     same_kind = len({labels.dtype.kind for labels in classes}) == 1
-    return np.stack(columns, axis=1, dtype=None if same_kind else object)
+    return np.stack(columns, axis=-1, dtype=None if same_kind else object)
 
 
 class Classifier(ClassifierMixin, Model):
@@ -95,6 +96,17 @@ class Regressor(RegressorMixin, Model):
     _rules: ClassVar[dict[str, list[Rule]]] = {
         "criterion": [one_of("squared_error", "absolute_error", "poisson", "friedman_mse")]
     }
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        super()._keep_parameters(arguments)
+        if isinstance(criterion := arguments.get("criterion"), str) and criterion == "friedman_mse":
+            self.criterion = "squared_error"
+            warnings.warn(
+                "criterion='friedman_mse' is deprecated, as in scikit-learn. Use 'squared_error', "
+                "which grows the same trees.",
+                FutureWarning,
+                stacklevel=3,
+            )
 
     def _method(self) -> Method:
         return chosen_method(self, "aggregation")

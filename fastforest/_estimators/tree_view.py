@@ -1,11 +1,14 @@
 """`tree_`: one tree as the arrays that scikit-learn's trees show."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from fastforest._data import Schema
+from fastforest._forest.aggregation import as_table, each_leaf
 from fastforest._forest.forest import Forest
+from fastforest._forest.paths import decision_paths
 from fastforest._forest.statistics import (
     describe,
     feature_gains,
@@ -21,8 +24,9 @@ LEAF, UNDEFINED = -1, -2
 class TreeView:
     """A read-only copy in preorder. On a category, `threshold` cuts the tree's order of levels."""
 
-    def __init__(self, forest: Forest, find_nodes: Callable[[Any], np.ndarray]) -> None:
-        self._tree, self._outputs, self.apply = forest.trees[0], forest.outputs, find_nodes
+    def __init__(self, forest: Forest, schema: Schema) -> None:
+        self._forest, self._schema = forest, schema
+        self._tree, self._outputs = forest.trees[0], forest.outputs
         table = describe(self._tree, self._outputs)
         assert table.values is not None
         is_split = table.sources >= 0
@@ -51,6 +55,13 @@ class TreeView:
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
+
+    def apply(self, X: Any) -> np.ndarray:
+        table = as_table(self._schema.read(X, "tree_"))
+        return each_leaf(self._forest, self._forest.node_ids, table, 1, dtype=np.intp)[0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        return decision_paths(self._forest, self.apply(X)[:, None])[0]
 
     def predict(self, X: Any) -> np.ndarray:
         values = self.value[self.apply(X)]

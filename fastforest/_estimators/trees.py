@@ -1,13 +1,17 @@
 """Single decision trees, which are also the members of a forest's `estimators_`."""
 
+from abc import ABCMeta
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._estimators.base import Model
+from fastforest._estimators.dependence import traversed_dependence
 from fastforest._estimators.parameters import (
     CLASS_WEIGHTS,
     Rule,
@@ -23,17 +27,38 @@ from fastforest._forest.pruning import pruning_path
 from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 
+NOT_METADATA = {"check_input": UNUSED}
 
-class SingleTree(Model):
+
+@cache
+def _register_with_scikit_learn() -> None:
+    """`plot_tree` and `export_text` ask `isinstance`, and then read only public attributes.
+
+    Forests are not registered: importers that trust the class would misread category splits.
+    """
+    from sklearn import tree  # slow, so it waits for the first single tree
+
+    tree.DecisionTreeClassifier.register(DecisionTreeClassifier)
+    tree.DecisionTreeRegressor.register(DecisionTreeRegressor)
+
+
+class SingleTree(Model, metaclass=ABCMeta):
+    """Methods accept scikit-learn's `check_input`, and check their input whatever it says."""
+
+    __metadata_request__fit = __metadata_request__predict = NOT_METADATA
     _is_ensemble = False
     splitter: str
     max_features: Any
     random_state: Any
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        _register_with_scikit_learn()
+        return super().__new__(cls)
+
     def _cuts_at_random(self) -> bool:
         return self.splitter == "random"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grows the tree. If it raises, the estimator is left as it was."""
         self._check_parameters()
         examples = self._read_examples(X, y, sample_weight, None)
@@ -43,11 +68,11 @@ class SingleTree(Model):
         forest = Forest(tuple(trees), bags, plan.settings.outputs, examples.schema.n_codes)
         return self._adopt(forest, examples.schema, examples.classes)
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node of `tree_` that each row ends in."""
         return self._node_ids(X)[:, 0]
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """Rows x nodes of `tree_`: 1 where the row passes through."""
         return self._paths(X)[0]
 
@@ -56,7 +81,7 @@ class SingleTree(Model):
         """The nodes as scikit-learn's arrays."""
         forest = self._fitted_forest()
         if "tree" not in self._derived:
-            self._derived["tree"] = TreeView(forest, self.apply)
+            self._derived["tree"] = TreeView(forest, self._schema)
         return self._derived["tree"]
 
     @property
@@ -80,6 +105,7 @@ class DecisionTreeClassifier(Classifier, SingleTree):
     """One classification tree with exact splits. Parameters are as in `RandomForestClassifier`."""
 
     _rules: ClassVar[dict[str, list[Rule]]] = {"class_weight": [one_of("balanced"), *CLASS_WEIGHTS]}
+    __metadata_request__predict_proba = NOT_METADATA
 
     def __init__(
         self,
@@ -101,6 +127,14 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The likeliest class of each row; a tie goes to the first in `classes_`."""
+        return super().predict(X)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Rows x classes, or a list of them for several outputs."""
+        return super().predict_proba(X)
 
 
 class DecisionTreeRegressor(Regressor, SingleTree):
@@ -125,3 +159,12 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """One number a row, or rows x outputs."""
+        return super().predict(X)
+
+    def _compute_partial_dependence_recursion(
+        self, grid: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        return traversed_dependence(self._fitted_forest(), self._schema, grid, columns)
