@@ -1,0 +1,119 @@
+"""Climbs from the estimator's own setting with a few trees a trial, then races the best trials."""
+
+import math
+from typing import Any
+
+from fastforest._estimators.ensemble import Ensemble
+from fastforest._estimators.examples import Examples
+from fastforest._tuning.budget import Budget
+from fastforest._tuning.judge import Judge
+from fastforest._tuning.space import LONG_MOVES, SHORT_MOVES, Point
+from fastforest._tuning.trial import Bench, Trial
+
+FIRST_TREES = 12
+"""They leave 99.6% of the rows out at least once."""
+CLIMBING_SHARE = 0.55
+"""Of the budget. The rest races the finalists."""
+FINALISTS = (4, 2, 1)
+"""In each round of the race, which doubles their trees. The estimator's own setting runs too."""
+CONFIDENCE = 1.0
+"""Standard errors by which a setting must beat the estimator's own."""
+
+
+class Search:
+    def __init__(
+        self, model: Ensemble, examples: Examples, judge: Judge, deadline: float | None
+    ) -> None:
+        self.bench = Bench(model, examples, judge)
+        self.budget = Budget(self.bench, deadline)
+        self.own = self.bench.new_trial(self.bench.space.start)
+        self.trials: dict[Point, Trial] = {self.own.point: self.own}
+
+    def run(self) -> Trial:
+        judge, outputs = self.bench.judge, self.bench.outputs
+        self.extend(self.own, FIRST_TREES)
+        judge.check_direction(self.own.guesses[0], outputs)
+        if self.own.verdict.expected == -math.inf:
+            raise ValueError(
+                f"tune cannot compare settings: the out-of-bag score is {self.own.verdict.measured}. "
+                "It needs several rows or groups, and a scoring that is defined on them."
+            )
+        self.climb()
+        best = self.race()
+        gain = best.verdict.expected - self.own.verdict.expected
+        if gain <= 0:
+            return self.own
+        noise = judge.standard_error(best.guesses[0], self.own.guesses[0], outputs)
+        return best if gain > CONFIDENCE * noise * max(1, best.verdict.reach) else self.own
+
+    def extend(self, trial: Trial, n_trees: int) -> None:
+        self.budget.spent += self.budget.cost(trial.point, n_trees - trial.n_trees)
+        self.bench.extend(trial, n_trees)
+
+    def ranked(self) -> list[Trial]:
+        """Those that went furthest first, and among them the best."""
+        return sorted(self.trials.values(), key=lambda t: (-t.n_trees, -t.verdict.expected))
+
+    def climb(self) -> None:
+        """Tries a neighbour of the best trial that has one left, until the share is spent."""
+        moves = LONG_MOVES + SHORT_MOVES
+        while True:
+            ranked = self.ranked()
+            for trial in ranked[FINALISTS[0] + 1 :]:
+                if trial is not self.own:
+                    trial.release()
+            room = CLIMBING_SHARE * self.budget.limit(ranked[0].point) - self.budget.spent
+            steps = (
+                (point, move)
+                for trial in ranked[: FINALISTS[0]]
+                for move in moves
+                if (point := self.bench.space.moved(trial.point, move)) not in self.trials
+                and self.budget.cost(point, FIRST_TREES) <= room
+            )
+            if (step := next(steps, None)) is None:
+                return
+            point, move = step
+            self.trials[point] = trial = self.bench.new_trial(point)
+            self.extend(trial, FIRST_TREES)
+            # A move that failed waits for the others of its length.
+            moves.remove(move)
+            first = 0 if move in LONG_MOVES else len(LONG_MOVES)
+            succeeded = trial.verdict.expected > ranked[0].verdict.expected
+            moves.insert(first if succeeded else first + len(LONG_MOVES) - 1, move)
+
+    def race(self) -> Trial:
+        """The best of the trials that went furthest."""
+        for count in FINALISTS:
+            ranked = self.ranked()
+            n_trees = ranked[0].n_trees
+            rivals = [t for t in ranked if t is not self.own and t.n_trees == n_trees][:count]
+            room = self.budget.limit(ranked[0].point) - self.budget.spent
+            if ranked[0].is_as_fitted and 2 * n_trees <= self.budget.n_estimators:
+                room += 2 * n_trees * self.budget.growing(ranked[0].point)  # the final fit's
+            while rivals and room < sum(
+                self.budget.cost(trial.point, n_trees) for trial in (self.own, *rivals)
+            ):
+                rivals.pop()
+            if not rivals:
+                break
+            for trial in ranked:
+                if trial is not self.own and trial not in rivals:
+                    trial.release()
+            for trial in (self.own, *rivals):
+                self.extend(trial, 2 * n_trees)
+        return self.ranked()[0]
+
+    def report(self, chosen: Trial) -> list[dict[str, Any]]:
+        def number(score: float) -> float | None:
+            return score if math.isfinite(score) else None
+
+        return [
+            {
+                "params": trial.parameters,
+                "n_trees": trial.n_trees,
+                "score": number(trial.verdict.expected),
+                "oob_score": number(trial.verdict.measured),
+                "is_start": trial is self.own,
+            }
+            for trial in sorted(self.ranked(), key=lambda trial: trial is not chosen)
+        ]
