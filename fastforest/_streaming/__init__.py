@@ -1,0 +1,9 @@
+"""Fits a forest on a table that comes in batches, holding only the rows that its trees draw.
+
+One pass surveys the batches. Each further pass collects the rows of a wave of trees, as many as
+memory allows. The bags are those of a fit in memory, and so are the trees.
+"""
+
+from fastforest._streaming.fitting import fit_batches
+
+__all__ = ["fit_batches"]
