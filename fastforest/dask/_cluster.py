@@ -1,0 +1,54 @@
+"""Runs tasks that share some data of the client's, whichever workers come and go."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client, Future, as_completed
+
+MOST_SENDINGS = 5
+"""Data that is lost this often is likely what ends the workers."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+
+    def workers(self) -> dict[str, dict[str, Any]]:
+        """By address. Like any Dask job, it waits while there are none."""
+        while not (workers := self.client.scheduler_info(n_workers=-1)["workers"]):
+            self.client.wait_for_workers(1)
+        return workers
+
+    def run(
+        self, shared: object, n_tasks: int, submit: Callable[[Future, list[int]], Sequence[Future]]
+    ) -> Iterator[tuple[int, Any]]:
+        """Each task's index and result as it ends. `submit(sent, indices)` starts those tasks.
+
+        Dask computes a lost result again, but cancels what needs scattered data whose last copy
+        is lost. So `shared` is then sent again, for the tasks that are left.
+        """
+        left = set(range(n_tasks))
+        for _ in range(MOST_SENDINGS):
+            self.workers()
+            try:
+                (sent,) = self.client.scatter([shared], broadcast=True, hash=False)
+            except OSError as error:  # a worker went while it was being sent the data
+                last_error: Exception = error
+                continue
+            try:
+                running = dict(zip(submit(sent, sorted(left)), sorted(left), strict=True))
+                for future in as_completed(running, loop=self.client.loop):
+                    result, index = future.result(), running.pop(future)
+                    future.release()
+                    left.remove(index)
+                    yield index, result
+                return
+            except CancelledError as error:
+                last_error = error
+            finally:
+                self.client.cancel(sent)  # and so every task that needs it
+        raise RuntimeError(
+            f"The workers lost the data {MOST_SENDINGS} times. See whether they run out of memory."
+        ) from last_error
