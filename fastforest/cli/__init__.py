@@ -1,0 +1,52 @@
+"""The command line: `fastforest fit`, `predict` and `show`."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from fastforest.cli.arguments import parse_arguments
+from fastforest.cli.messages import printable
+
+# As shells report a process that these signals ended.
+INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and gives its exit status. An error is one line on standard error."""
+    options = parse_arguments(arguments)
+    # Unwinding, unlike the default action, removes a half-written file.
+    on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_: _tell("warning", message)
+            import_module(f"{__name__}.{options.command}").run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        return PIPE_CLOSED
+    except (ImportError, MemoryError, NotImplementedError, OSError, ValueError) as error:
+        _tell("error", _explain(error))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+    return 0
+
+
+def _explain(error: Exception) -> object:
+    if isinstance(error, ImportError) and (error.name or "").startswith("pyarrow"):
+        return 'The command line reads files with pyarrow. Run `pip install ".[cli]"` in a clone.'
+    if isinstance(error, MemoryError):
+        return "Out of memory. Fit smaller trees, with --max-samples or --min-samples-leaf."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return error
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"fastforest: {kind}: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,134 @@
+"""The commands and their flags."""
+
+import argparse
+import codecs
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fastforest import __version__
+from fastforest.cli.messages import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastforest: error: {printable(message)}. See `{self.prog} --help`.\n")
+
+
+def number(text: str) -> float:
+    """As in Python, 1 is a count and 1.0 a share."""
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
+
+
+def features(text: str) -> float | str:
+    return text if text in ("sqrt", "log2") else 1.0 if text == "all" else number(text)
+
+
+def separator(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError(text)
+    return character
+
+
+def encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ValueError(text) from None
+    return codecs.lookup(text).name
+
+
+def quantiles(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+PARAMETERS: dict[str, tuple[Any, str, str]] = {
+    "n_estimators": (int, "N", "the number of trees (default: 100)"),
+    "max_features": (features, "N", "tried at a split: a count, a share, sqrt, log2 or all"),
+    "max_depth": (int, "N", "default: no limit"),
+    "max_leaf_nodes": (int, "N", "default: no limit"),
+    "min_samples_leaf": (number, "N", "the fewest rows in a leaf (default: 1)"),
+    "min_samples_split": (number, "N", "the fewest rows to split (default: 2)"),
+    "max_samples": (number, "N", "rows drawn for each tree: a count or a share (default: all)"),
+    "criterion": (str, "NAME", "gini, entropy, squared_error, absolute_error or poisson"),
+    "class_weight": (str, "NAME", "balanced or balanced_subsample"),
+    "importance": (str, "NAME", "impurity (default) or permutation"),
+    "random_state": (int, "N", "the seed (default: 0)"),
+}
+"""The estimators' parameters that are flags: how each is read, and its help."""
+SHORT_FLAGS = {"n_estimators": ["--trees"], "random_state": ["--seed"]}
+COLUMNS: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+
+
+def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="fastforest", description="Random forests on CSV, TSV and Parquet files.")
+    parser.add_argument("--version", action="version", version=f"fastforest {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_flags in (
+        ("fit", "Train a forest on a table.", _add_fit_flags),
+        ("predict", "Predict each row of a table.", _add_predict_flags),
+        ("show", "Describe a model.", _add_show_flags),
+    ):
+        add_flags(commands.add_parser(name, help=summary, description=summary))
+    return parser.parse_args(arguments)
+
+
+def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("--output", "-o", type=Path, metavar="MODEL", help="where to save the model")
+    add("--task", choices=["classification", "regression"], help="default: by the target's values")
+    add("--quiet", "-q", action="store_true", help="show no progress bar")
+    _add_table_flags(parser)
+
+    add = parser.add_argument_group("columns", "Repeat a flag, or list names: a,b,c.").add_argument
+    add("--drop", **COLUMNS, help="leave it out")
+    add("--categorical", **COLUMNS, help="read it as categories")
+    add("--numeric", **COLUMNS, help="read it as numbers")
+    add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--group", metavar="COLUMN", help="rows that share a value go in or out of a bag together")
+    add("--ignore-case", action="store_true", help="take 'Oslo', 'OSLO' and 'oslo.' as one level")
+
+    add = parser.add_argument_group("forest").add_argument
+    for name, (read, metavar, summary) in PARAMETERS.items():
+        flags = [f"--{name.replace('_', '-')}", *SHORT_FLAGS.get(name, [])]
+        add(*flags, type=read, metavar=metavar, help=summary)
+    add("--extra-trees", action="store_true", help="cut at random: extremely randomised trees")
+    add("--scoring", metavar="NAME", help="a scikit-learn scorer (default: accuracy or r2)")
+    add("--tune", action="store_true", help="search max-features, min-samples-leaf and max-samples")
+    add("--time-budget", type=float, metavar="SECONDS", help="for the search of --tune")
+    parser.set_defaults(random_state=0)
+
+
+def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, help="a model file")
+    add("--output", "-o", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
+    add("--proba", action="store_true", help="add each class's probability")
+    add("--quantiles", type=quantiles, metavar="LIST", help="of a quantile forest: 0.05,0.95")
+    add("--keep", **COLUMNS, help="copy it to the output; repeat the flag, or list names: a,b,c")
+    add("--prediction-column", default="prediction", metavar="NAME", help="default: prediction")
+    add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
+    _add_table_flags(parser)
+
+
+def _add_show_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a model file")
+    parser.add_argument("--importance", action="store_true", help="rank every feature")
+
+
+def _add_table_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, help="a CSV, TSV or Parquet file, or - for standard input")
+    add("--n-jobs", "--jobs", type=int, metavar="N", help="threads (default: every core)")
+    add = parser.add_argument_group("reading", "For what the file leaves in doubt.").add_argument
+    add("--separator", type=separator, metavar="CHARACTER", help="default: , ; | or tab")
+    add("--encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--no-header", action="store_true", help="the columns are column1, column2 and so on")
+    add("--decimal", choices=["point", "comma"], help="which mark is the decimal one in 1.234")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--missing", action="append", default=[], metavar="TEXT", help="a cell that means no value")
