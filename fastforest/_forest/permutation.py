@@ -66,7 +66,7 @@ def permutation_scores(
 
     The error is the mean squared error, averaged over the outputs. For classes it is half the
     Brier score, which with pure leaves or hard votes is the share of rows misclassified. A tree
-    that left no row out gets NaN. `groups` numbers each column's group from 0, or has -1; the
+    that left no row out gets NaN. `groups` numbers each column's group from 0, and the
     result is then trees x groups.
     """
     n_rows, outputs = len(targets), forest.outputs

@@ -2,7 +2,6 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from .lanes cimport On, switch
 from .nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
 from .table cimport Cells, code_of, exact_cell
 
@@ -16,6 +15,7 @@ cdef struct Source:
     int mark_bits
     const Codes* codes
     Py_ssize_t n_columns, n_codes
+    bint has_missing
 
 cdef struct Splits:
     const Node* nodes
@@ -41,21 +41,17 @@ cdef inline size_t mark_of(const Source* source, size_t row, size_t column) noex
     return (row << source.mark_bits) + (column & ((<size_t>1 << source.mark_bits) - 1))
 
 
-cdef inline float rounded_cell(const Source* source, size_t row, size_t column) noexcept nogil:
-    if source.matrix != NULL:
-        return source.matrix[row * source.n_columns + column]
+cdef inline float sparse_cell(const Source* source, size_t row, size_t column) noexcept nogil:
     cdef size_t mark = mark_of(source, row, column)
     if source.marks[mark >> 3] >> (mark & 7) & 1:
         return <float>exact_cell(source.cells, row, column).value
     return 0
 
 
-cdef inline float in_tree_order(const Splits* splits, Codes codes, float value) noexcept nogil:
-    """A category's code as its place in the tree's order; any other value as it is."""
-    cdef int32_t place = splits.orders[codes.first + code_of(value, codes.count)]
-    cdef float choices[3]  # an index, because a branch would be mispredicted in mixed tables
-    choices[0], choices[1], choices[2] = value, place, NAN
-    return choices[(codes.count != 0) << (place < 0)]
+cdef inline float place_of(const Splits* splits, Codes codes, float code) noexcept nogil:
+    """A level's place in the tree's order. One without a place counts as missing."""
+    cdef int32_t place = splits.orders[codes.first + code_of(code, codes.count)]
+    return place if place >= 0 else NAN
 
 
 cdef inline uint32_t exact_side(
@@ -71,17 +67,9 @@ cdef inline uint32_t exact_side(
 
 
 cdef inline uint32_t side_of(
-    const Source* source, const Splits* splits, const Node* node, size_t row, const switch* plain
+    const Source* source, const Splits* splits, const Node* node, float value, const int32_t* row
 ) noexcept nogil:
-    """1 for right. A `plain` source is dense and has no categories."""
-    cdef size_t column = node.feature & FEATURE_MASK
-    cdef float value
-    if switch is On:
-        value = source.matrix[row * source.n_columns + column]
-    else:
-        value = rounded_cell(source, row, column)
-        if source.n_codes:
-            value = in_tree_order(splits, source.codes[column], value)
+    """1 for right. `value` is the row's cell, rounded and in the tree's order."""
     if needs_exact_value(node, value):
-        return exact_side(source.cells, splits, node, row)
+        return exact_side(source.cells, splits, node, row[0])
     return goes_right(node, value, True)

@@ -21,13 +21,15 @@ cdef class Reader:
         cdef const Cells* cells = &table.cells
         if cells.n_columns != len(n_codes) or (matrix is None) != cells.by_rows:
             raise ValueError("the table does not fit the trees")
-        firsts = np.where(n_codes, np.cumsum(n_codes) - n_codes, 0)
-        codes = np.stack([firsts, n_codes], axis=1).astype(np.int32)
+        if matrix is None and n_codes.any():
+            raise ValueError("a sparse table cannot hold categories")
+        codes = np.stack([np.cumsum(n_codes) - n_codes, n_codes], axis=1).astype(np.int32)
         source.cells, source.n_columns, source.n_codes = cells, cells.n_columns, n_codes.sum()
         source.codes = <const Codes*>address(codes, np.int32, 2 * cells.n_columns)
         source.matrix = <const float*>optional_address(
             matrix, np.float32, cells.n_rows * cells.n_columns
         )
+        source.has_missing = matrix is None or np.isnan(matrix.min())
         self.kept = table, codes, mark_cells(source) if matrix is None else matrix
 
     cdef int view(self, tree, Splits* splits, Leaves* leaves) except -1:
