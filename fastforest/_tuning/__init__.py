@@ -11,6 +11,7 @@ from sklearn.base import clone
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.out_of_bag import Scoring
 from fastforest._estimators.parameters import RULES, check_parameter, draw_seed
+from fastforest._estimators.persistence import is_extra
 from fastforest._forest.growing import grow_trees
 from fastforest._forest.tree import Tree
 from fastforest._tuning.judge import Judge
@@ -70,8 +71,9 @@ def tune(
         examples if model.bootstrap else replace(examples, groups=None), _resuming(grown)
     )
     model.random_state = random_state
-    vars(model).update(trials_=trials, best_params_=dict(trials[0]["params"]))
-    return model
+    extras = {name: value for name, value in vars(model).items() if is_extra(name, type(model))}
+    extras |= {"trials_": trials, "best_params_": dict(trials[0]["params"])}
+    return model._adopt(model._forest, model._schema, model._classes, extras)
 
 
 def _resuming(grown: list[Tree]) -> Callable[..., list[Tree]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest._estimators.examples import Examples
-from fastforest._estimators.out_of_bag import Scoring, check_scoring, score_values
+from fastforest._estimators.out_of_bag import Scoring, score_values
 from fastforest._forest.settings import Outputs
 
 FOLDS = 8
@@ -45,8 +45,6 @@ class Verdict(NamedTuple):
 
 class Judge:
     def __init__(self, scoring: Scoring, examples: Examples) -> None:
-        if scoring is not True:
-            check_scoring(scoring, examples)
         self.scoring, self.examples = scoring, examples
         self.targets, weights = examples.training.targets, examples.sample_weight
         self.rows = np.arange(examples.n_rows)

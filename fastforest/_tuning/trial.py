@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.examples import Examples
+from fastforest._estimators.out_of_bag import check_scoring
 from fastforest._forest.aggregation import as_table, predict
 from fastforest._forest.forest import Forest
 from fastforest._forest.growing import grow_trees
@@ -47,6 +48,8 @@ class Bench:
         self.n_threads = count_threads(model.n_jobs)
         plan = model._plan(examples, [])
         self.space, self.outputs = Space(model, plan), plan.settings.outputs
+        if judge.scoring is not True or model.oob_score:
+            check_scoring(judge.scoring, examples.classes, self.outputs)
         self.masks: dict[tuple[Any, ...], tuple[InBag, np.ndarray]] = {}
 
     def new_trial(self, point: Point) -> Trial:
