@@ -1,0 +1,69 @@
+"""The attributes of ONNX's TreeEnsemble operator."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastforest._forest.statistics import missing_goes_left, split_features
+from fastforest._forest.tree import Tree
+from fastforest._kernels.formats import NODE
+from fastforest.export._columns import TreeColumns
+from fastforest.export._source import Source
+from fastforest.export._thresholds import double_thresholds
+
+Arrays = dict[str, np.ndarray]
+
+
+def is_binary(source: Source) -> bool:
+    """Then the trees give only the second class's share."""
+    return source.outputs.sizes == (2,)
+
+
+def tree_attributes(source: Source, columns: TreeColumns) -> Iterator[Arrays]:
+    """One tree's part of each attribute at a time.
+
+    A leaf there adds one number to one target, so a tree is repeated as often as its fullest
+    leaf has values other than zero. For a median, each tree has targets of its own.
+    """
+    n_nodes = n_leaves = 0
+    for index, tree in enumerate(source.forest.trees):
+        values = source.leaf_values(tree)[:, is_binary(source) :]
+        first_target = index * values.shape[1] if source.method == "median" else 0
+        if not len(tree.nodes):  # a lone leaf becomes a split between two of it
+            tree, values = tree._replace(nodes=np.zeros(1, NODE)), values.repeat(2, axis=0)
+        shared = _tests(tree, columns, index)
+        numbers, (left, right) = np.arange(len(tree.nodes)), tree.nodes["children"].T
+        for targets, weights in zip(*_layers(values), strict=True):
+            yield shared | {
+                "tree_roots": np.array([n_nodes + tree.root]),
+                "nodes_truenodeids": numbers + np.where(left, n_nodes + left, n_leaves),
+                "nodes_falsenodeids": numbers + np.where(right, n_nodes + right, n_leaves + 1),
+                "leaf_targetids": first_target + targets,
+                "leaf_weights": weights,
+            }
+            n_nodes, n_leaves = n_nodes + len(numbers), n_leaves + len(weights)
+
+
+def _tests(tree: Tree, columns: TreeColumns, index: int) -> Arrays:
+    is_leaf = (tree.nodes["children"].T == 0).astype(np.int64)
+    return {
+        "nodes_featureids": columns.positions(split_features(tree), index),
+        "nodes_splits": double_thresholds(tree),
+        "nodes_modes": np.zeros(len(tree.nodes), np.uint8),  # BRANCH_LEQ
+        "nodes_missing_value_tracks_true": missing_goes_left(tree).astype(np.int64),
+        "nodes_trueleafs": is_leaf[0],
+        "nodes_falseleafs": is_leaf[1],
+    }
+
+
+def _layers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Layers x leaves of targets, and of weights. Layer i has each leaf's i-th value besides 0."""
+    if values.shape[1] == 1:
+        return np.zeros(values.T.shape, np.int64), values.T
+    leaves, targets = np.nonzero(values)
+    counts = np.bincount(leaves, minlength=len(values))
+    layers = np.arange(len(leaves)) - (np.cumsum(counts) - counts)[leaves]
+    shape = (max(1, counts.max()), len(values))
+    layered_targets, weights = np.zeros(shape, np.int64), np.zeros(shape)
+    layered_targets[layers, leaves], weights[layers, leaves] = targets, values[leaves, targets]
+    return layered_targets, weights

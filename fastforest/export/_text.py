@@ -1,0 +1,130 @@
+"""One tree as nested rules."""
+
+from datetime import timedelta
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
+from fastforest._kernels.structure import preorder
+from fastforest.export._columns import first_codes
+from fastforest.export._level_sets import place_ranges
+from fastforest.export._source import Source, plain
+
+INDENT = "|   "
+SHOWN_CLASSES = 5
+"""The likeliest ones in a leaf."""
+
+
+def to_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
+    """The rules of one tree, with column and level names. `max_depth` cuts deep branches short."""
+    source = Source(model)
+    if not isinstance(tree, Integral) or not -source.n_trees <= tree < source.n_trees:
+        raise ValueError(f"tree must be an int from 0 to {source.n_trees - 1}. Got {tree!r}.")
+    if max_depth is not None and (not isinstance(max_depth, Integral) or max_depth < 0):
+        raise ValueError(f"max_depth must be None or an int of at least 0. Got {max_depth!r}.")
+    rules = _Rules(source, int(tree))
+    lefts, rights = rules.view.children_left.tolist(), rules.view.children_right.tolist()
+    lines, pending = [], [(0, 0, "")]
+    while pending:
+        node, depth, heading = pending.pop()
+        if heading:
+            lines.append(INDENT * (depth - 1) + heading)
+        if lefts[node] < 0:
+            lines.append(INDENT * depth + rules.answer(node))
+        elif depth == max_depth:
+            lines.append(f"{INDENT * depth}... {rules.answer(node)}")
+        else:
+            condition, is_left = rules.condition(node)
+            first, second = (lefts[node], rights[node])[:: 1 if is_left else -1]
+            pending += [(second, depth + 1, "else:"), (first, depth + 1, f"if {condition}:")]
+    return "\n".join(lines) + "\n"
+
+
+class _Rules:
+    def __init__(self, source: Source, index: int) -> None:
+        self.source, self.schema = source, source.schema
+        self.tree, self.view = source.forest.trees[index], source.view(index)
+        self.ranges = place_ranges(self.view, self.schema.n_codes)
+        self.firsts = first_codes(source.forest)
+        self.classes = source.classes and list(map(plain, source.classes))
+        self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
+        self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
+        self.residuals = {}
+        if self.tree.exact is not None:
+            by_split = dict(self.tree.exact[["node", "residual"]].tolist())
+            sources = preorder(self.tree.nodes, self.tree.root)[0].tolist()
+            self.residuals = {at: by_split[s] for at, s in enumerate(sources) if s in by_split}
+        self.by_place: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def answer(self, node: int) -> str:
+        values, count = self.view.value[node].tolist(), int(self.view.n_node_samples[node])
+        if self.classes is None:
+            parts = [f"{value:.7g}" for (value,) in values]
+        else:
+            parts = list(map(_shares, self.classes, values))
+        return f"{'; '.join(parts)}  [{count:,} row{'s' * (count != 1)}]"
+
+    def condition(self, node: int) -> tuple[str, bool]:
+        """A test, and whether the rows that pass it go left."""
+        column, threshold = self.view.feature[node], self.view.threshold[node]
+        name, missing_left = self.names[column], bool(self.view.missing_go_to_left[node])
+        if self.schema.n_codes[column]:
+            return self._membership(node, column, not missing_left), not missing_left
+        if threshold == np.inf and not missing_left:
+            return f"{name} is not missing", True
+        return f"{name} <= {self._limit(node, column)}{' or missing' * missing_left}", True
+
+    def _limit(self, node: int, column: int) -> str:
+        threshold, kind = self.view.threshold[node].item(), self.schema.kinds[column]
+        levels, residual = self.levels[column], self.residuals.get(node)
+        if levels and 0 <= threshold < len(levels):
+            return repr(levels[int(threshold)])
+        rest = residual if residual is not None and np.isfinite(residual) else 0
+        if kind in ("datetime", "duration") and abs(threshold) < 2**63:
+            whole = _roundest(int(threshold)) if residual is None else int(threshold)
+            return _time(kind, whole, threshold % 1 + rest)
+        if rest or (residual == 0 and abs(threshold) < np.inf):
+            return str(int(threshold) + int(rest // 1))
+        return str(np.float32(threshold) if residual is None else threshold)
+
+    def _membership(self, node: int, column: int, on_left: bool) -> str:
+        """Names the side that unseen levels do not take, so that "else" covers them."""
+        if column not in self.by_place:
+            assert self.tree.orders is not None
+            places = self.tree.orders[self.firsts[column] :][: self.schema.n_codes[column]]
+            self.by_place[column] = np.sort(places), np.argsort(places)
+        places, codes = self.by_place[column]
+        start, stop = places.searchsorted(
+            self.ranges[node, :2] if on_left else self.ranges[node, 1:]
+        )
+        codes, levels = sorted(codes[start:stop].tolist()), self.levels[column] or []
+        listed = [repr(levels[c - FIRST_LEVEL_CODE]) for c in codes if c >= FIRST_LEVEL_CODE]
+        if not listed and MISSING_CODE in codes:
+            return f"{self.names[column]} is missing"
+        missing = " or missing" * (MISSING_CODE in codes)
+        return f"{self.names[column]} in {{{', '.join(listed)}}}{missing}"
+
+
+def _shares(labels: list[Any], shares: list[float]) -> str:
+    present = [index for index, share in enumerate(shares) if share]
+    present.sort(key=shares.__getitem__, reverse=True)
+    parts = [f"{labels[index]!r} {100 * shares[index]:.3g}%" for index in present[:SHOWN_CLASSES]]
+    return ", ".join(parts + ["..."] * (len(present) > SHOWN_CLASSES))
+
+
+def _roundest(microseconds: int) -> int:
+    """The whole minute or second that is the same float32, if there is one."""
+    near = (round(microseconds / unit) * unit for unit in (60_000_000, 1_000_000))
+    return next((n for n in near if np.float32(n) == np.float32(microseconds)), microseconds)
+
+
+def _time(kind: str, microseconds: int, rest: float) -> str:
+    """To the nanosecond, where the split is that fine."""
+    whole, nanoseconds = divmod(1000 * microseconds + int(1000 * rest // 1), 1000)
+    if kind == "duration":
+        return str(timedelta(microseconds=whole)) + (f" + {nanoseconds} ns" if nanoseconds else "")
+    if nanoseconds:
+        return f"{np.datetime64(whole, 'us')}{nanoseconds:03}"
+    return str(np.datetime_as_string(np.datetime64(whole, "us"), "auto"))

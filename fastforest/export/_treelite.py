@@ -1,0 +1,140 @@
+"""A treelite model, written in its version 4 serialization: its builder takes one node a call."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
+from fastforest._estimators.tree_view import TreeView
+from fastforest._forest.tree import Tree
+from fastforest._kernels.structure import preorder
+from fastforest.export._columns import first_codes, level_numbers
+from fastforest.export._level_sets import place_ranges
+from fastforest.export._source import Source, import_target
+from fastforest.export._thresholds import WHOLE_FLOAT32, double_thresholds, refuse_beyond_float64
+
+VERSION = (4, 0, 0)
+FLOAT64, REGRESSOR, MULTICLASS, AT_MOST = 3, 1, 2, 3
+"""Members of treelite's TypeInfo, TaskType and Operator."""
+MAX_LISTED_LEVELS = 2**28
+"""A gigabyte, of which treelite makes two more copies while it reads."""
+
+
+def to_treelite(model: Any) -> Any:
+    """A `treelite.Model` that takes the matrix from `encode`, and gives values or probabilities."""
+    source = Source(model)
+    treelite = import_target("treelite")
+    source.refuse_median("treelite")
+    refuse_beyond_float64(source, "treelite")
+    numbers = _category_numbers(source)
+    parts = list(_header(source))
+    room = MAX_LISTED_LEVELS
+    for tree, view in source.views():
+        lists = _CategoryLists(source, tree, view, numbers, room)
+        room -= len(lists.levels)
+        parts += _tree(source, tree, view, lists)
+    return treelite.Model.deserialize_bytes(b"".join(parts))
+
+
+def _array(values: Any, dtype: str) -> bytes:
+    array = np.ascontiguousarray(values, f"<{dtype}")
+    return struct.pack("<Q", array.size) + array.tobytes()
+
+
+def _text(text: str) -> bytes:
+    return _array(np.frombuffer(text.encode(), np.uint8), "u1")
+
+
+def _header(source: Source) -> Iterator[bytes]:
+    sizes, n_trees = source.outputs.sizes, source.n_trees
+    task = REGRESSOR if max(sizes) == 1 else MULTICLASS
+    yield struct.pack("<3iBBQ", *VERSION, FLOAT64, FLOAT64, n_trees)
+    yield struct.pack("<iB?i", source.schema.n_columns, task, True, len(sizes))  # averaged
+    yield _array(sizes, "i4") + _array([len(sizes), max(sizes)], "i4")
+    for count in (len(sizes), max(sizes)):  # the target and class of each tree; -1 is all
+        yield _array(np.full(n_trees, -1 if count > 1 else 0), "i4")
+    yield _text("identity" if task == REGRESSOR else "identity_multiclass")
+    yield struct.pack("<ff", 1, 1)  # parameters of other postprocessors
+    yield _array(np.zeros(len(sizes) * max(sizes)), "f8")  # base scores
+    yield _text(source.description()) + struct.pack("<i", 0)  # no optional fields
+
+
+def _category_numbers(source: Source) -> np.ndarray:
+    """Laid out as a tree's orders: the number that stands for each level, and -1 elsewhere."""
+    parts = [np.zeros(0)]
+    for column in np.flatnonzero(source.schema.n_codes).tolist():
+        numbers = level_numbers(source.schema, column)
+        if not (numbers == np.floor(numbers.clip(0, WHOLE_FLOAT32))).all():
+            raise ValueError(
+                f"treelite's categories are whole numbers from 0 to {WHOLE_FLOAT32:,.0f}, so it "
+                f"cannot represent the levels of column {source.schema.labels[column]!r}. "
+                "Convert the column to text and refit, or use to_onnx."
+            )
+        parts += [np.full(FIRST_LEVEL_CODE, -1), numbers]
+    return np.concatenate(parts).astype(np.int64)
+
+
+class _CategoryLists:
+    """Each split lists the side that levels without a place do not take, as they are unlisted."""
+
+    def __init__(
+        self, source: Source, tree: Tree, view: TreeView, numbers: np.ndarray, room: int
+    ) -> None:
+        n_codes = source.forest.n_codes
+        self.is_category = (view.feature >= 0) & (n_codes.take(view.feature, mode="clip") > 0)
+        self.lists_right = self.is_category & (view.missing_go_to_left > 0)
+        self.missing_left = view.missing_go_to_left.astype(bool)
+        self.lengths, self.levels = np.zeros(view.node_count, np.int64), numbers[:0]
+        if tree.orders is None:
+            return
+        splits, firsts = np.flatnonzero(self.is_category), first_codes(source.forest)
+        first = firsts[view.feature[splits]]
+        missing = tree.orders[first + MISSING_CODE]
+        self.missing_left[splits[missing >= 0]] = (missing <= view.threshold[splits])[missing >= 0]
+
+        # Sorted by column and then by place, the levels of one side are consecutive.
+        placed = np.flatnonzero((tree.orders >= 0) & (numbers >= 0))
+        keys = (np.repeat(firsts, n_codes) + tree.orders)[placed]
+        order = np.argsort(keys)
+        low, cut, high = np.searchsorted(keys[order], place_ranges(view, n_codes)[splits].T + first)
+        starts, stops = np.where(self.lists_right[splits], (cut, high), (low, cut))
+        self.lengths[splits] = lengths = stops - starts
+        if lengths.sum() > room:
+            raise ValueError(
+                "treelite lists the levels at every split, which with column "
+                f"{source.schema.labels[n_codes.argmax()]!r} takes more than "
+                f"{MAX_LISTED_LEVELS:,} entries. Use to_onnx, or grow smaller trees."
+            )
+        runs = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+        listed = numbers[placed[order]][runs] | np.repeat(splits << 32, lengths)
+        self.levels = np.sort(listed) & 0xFFFF_FFFF  # treelite keeps each list ascending
+
+
+def _tree(source: Source, tree: Tree, view: TreeView, lists: _CategoryLists) -> Iterator[bytes]:
+    size, is_split = view.node_count, view.children_left >= 0
+    is_number = is_split & ~lists.is_category
+    thresholds, scalars = np.zeros((2, size))
+    thresholds[is_split] = double_thresholds(tree)[preorder(tree.nodes, tree.root)[0][is_split]]
+    vectors = source.padded(source.leaf_values(tree))
+    vector_lengths = np.where(is_split, 0, vectors[0].size)
+    if vectors[0].size == 1:
+        scalars[~is_split], vectors, vector_lengths[:] = vectors.ravel(), vectors[:0], 0
+
+    yield struct.pack("<i?", size, lists.is_category.any())
+    yield _array(is_split.view(np.int8) + lists.is_category, "i1")  # leaf, number or category
+    yield _array(view.children_left, "i4") + _array(view.children_right, "i4")
+    yield _array(np.maximum(view.feature, -1), "i4") + _array(lists.missing_left, "u1")
+    yield _array(scalars, "f8") + _array(thresholds, "f8")
+    yield _array(is_number * AT_MOST, "i1") + _array(lists.lists_right, "u1")
+    for items, dtype, lengths in (
+        (vectors, "f8", vector_lengths),
+        (lists.levels, "u4", lists.lengths),
+    ):
+        ends = np.cumsum(lengths)
+        yield from (_array(items, dtype), _array(ends - lengths, "u8"), _array(ends, "u8"))
+    everywhere = _array(np.ones(size, bool), "u1")
+    yield _array(view.n_node_samples, "u8") + everywhere
+    yield _array(view.weighted_n_node_samples, "f8") + everywhere
+    yield _array([], "f8") + _array([], "u1") + struct.pack("<ii", 0, 0)  # no gains or options
