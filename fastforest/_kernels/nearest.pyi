@@ -1,0 +1,13 @@
+import numpy as np
+
+from .arrays import Cancel
+from .mates import Mates
+
+def nearest_rows(
+    mates: Mates,
+    indexed: np.ndarray,
+    queries: np.ndarray,
+    top_k: int,
+    first_own: int,
+    cancel: Cancel,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

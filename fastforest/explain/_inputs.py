@@ -1,0 +1,63 @@
+"""Checks and reads what the functions of this package are given."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastforest._data import Schema, Values
+from fastforest._estimators.base import Model
+from fastforest._forest.forest import Forest
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        kind = type(model)
+        hint = " Pass its last step, with transformed data." if hasattr(model, "steps") else ""
+        raise TypeError(
+            f"Expected a fastforest estimator, got {kind.__module__}.{kind.__name__}.{hint}"
+        )
+
+
+def forest_of(model: Any) -> Forest:
+    check_model(model)
+    return model._fitted_forest()
+
+
+def read_rows(model: Any, X: Any) -> Values:
+    forest_of(model)
+    return model._schema.read(X, type(model).__name__)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an int of at least {least}. Got {value!r} instead.")
+    return int(value)
+
+
+def find_column(schema: Schema, key: Any) -> int:
+    """A column's position, from its name or, failing that, from the position itself."""
+    for names in (schema.names or (), schema.labels):
+        if key in names:
+            return names.index(key)
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < schema.n_columns:
+        return int(key)
+    raise ValueError(f"{key!r} is not one of the model's {schema.n_columns} columns.")
+
+
+def column_values(values: Values, column: int) -> np.ndarray:
+    """One column as the kernels read it: numbers, or a category's codes."""
+    if isinstance(values, tuple):
+        return values.arrays[column]
+    if isinstance(values, np.ndarray):
+        return values[:, column]
+    return values[:, [column]].toarray()[:, 0]
+
+
+def output_names(model: Any) -> list[str]:
+    """A name for each of the values that a leaf holds."""
+    if model._classes is None:
+        return [f"y{output}" for output in range(model.n_outputs_)]
+    if len(model._classes) == 1:
+        return [str(label) for label in model._classes[0]]
+    return [f"y{k}={label}" for k, labels in enumerate(model._classes) for label in labels]

@@ -1,0 +1,85 @@
+"""Breiman's proximity: the share of trees in which two rows end in the same leaf."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest._data import read_labels
+from fastforest._forest.aggregation import THREAD_WALKS, each_leaf
+from fastforest._forest.mates import index_mates
+from fastforest._forest.threads import count_threads, even_spans, map_on_threads
+from fastforest._kernels.arrays import Cancel
+from fastforest._kernels.nearest import nearest_rows
+from fastforest.explain._inputs import check_count, forest_of
+
+SPANS_PER_THREAD = 8
+"""Rows in large leaves cost more, and sorting by leaf brings them together."""
+
+
+def find_leaves(model: Any, X: Any) -> np.ndarray:
+    """Trees x rows."""
+    forest = forest_of(model)
+    return each_leaf(forest, forest.leaves, model._table(X), model.n_jobs)
+
+
+def nearest(
+    model: Any, leaves: np.ndarray, top_k: int, queries: np.ndarray | None = None
+) -> sparse.csr_array:
+    """Queries x rows, from trees x rows of leaves. With no queries, the rows among themselves."""
+    n_trees, n_rows = leaves.shape
+    # In the order of the first tree's leaves, a row's mates are near it in memory, and so are
+    # those of the next row.
+    order = np.argsort(leaves[0], kind="stable").astype(np.int32)
+    query_order = order if queries is None else np.argsort(queries[0], kind="stable")
+    indexed = leaves.T[order]
+    asked = indexed if queries is None else queries.T[query_order]
+    n_threads = min(count_threads(model.n_jobs), 1 + asked.size // THREAD_WALKS)
+    mates, cancel = index_mates(model._forest, indexed.T, n_threads), Cancel()
+
+    def search(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
+        first_own = span[0] if queries is None else -1
+        rows = asked[slice(*span)]
+        return nearest_rows(mates, indexed, rows, min(top_k, n_rows), first_own, cancel)
+
+    parts = even_spans(len(asked), len(asked), n_threads * SPANS_PER_THREAD)
+    found = map_on_threads(search, parts, n_threads, cancel)
+    lengths, rows, counts = map(np.concatenate, zip(*found, strict=True))
+    starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    starts = starts.astype(np.int32 if len(rows) < 2**31 else np.int64)
+    result = sparse.csr_array((counts / n_trees, order.take(rows), starts), (len(asked), n_rows))
+    return result[np.argsort(query_order)].sorted_indices()
+
+
+def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> sparse.csr_array:
+    """Rows x rows, sparse: each row's proximity to the `top_k` others that are nearest to it.
+
+    A row is not its own neighbour, and has fewer if fewer share a leaf with it. With `reference`,
+    such as the training rows, the neighbours are found there: the result is X x reference.
+    """
+    top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
+    if reference is None:
+        return nearest(model, leaves, top_k)
+    return nearest(model, find_leaves(model, reference), top_k, leaves)
+
+
+def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.ndarray:
+    """Breiman's measure of how far each row is from the others of its class. Over 10 is suspect.
+
+    It is 1 / the sum of squared proximities to the row itself and its `top_k` nearest in the class,
+    less the class's median, over the mean absolute deviation from that median. Classes are `y`, or
+    else the predicted ones. In regression all rows are one class, and `y` is not used.
+    """
+    top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
+    scores = np.zeros(leaves.shape[1])
+    classes = np.zeros(len(scores), np.intp)
+    if model._classes is not None:
+        codes = read_labels(model.predict(X) if y is None else y, len(scores))[1]
+        for column in codes.T:
+            classes = np.unique(classes * (column.max() + 1) + column, return_inverse=True)[1]
+    order = np.argsort(classes, kind="stable")
+    for rows in np.split(order, np.cumsum(np.bincount(classes))[:-1]):
+        raw = 1 / (1 + nearest(model, leaves.take(rows, axis=1), top_k).power(2).sum(axis=1))
+        raw -= np.median(raw)
+        scores[rows] = raw / (np.abs(raw).mean() or 1)
+    return scores
