@@ -102,7 +102,7 @@ def fit_source(estimator: AnyForest, source: Source) -> AnyForest:
 def stand_in(estimator: AnyForest, **parameters: Any) -> AnyForest:
     """A twin with other parameters, which shares the trees but not any later fit."""
     twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator) | parameters)
+    twin.__dict__ = vars(estimator) | parameters
     return twin
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -91,7 +91,7 @@ def join_pieces(
     return training, plan._replace(sampler=sampler, weights=weights)
 
 
-def _stack(parts: Sequence[Values]) -> Values:
+def _stack(parts: Sequence[Any]) -> Values:
     """Batches of one table may differ in form and type, as when only some have gaps."""
     if any(map(sparse.issparse, parts)):
         if not all(map(sparse.issparse, parts)):

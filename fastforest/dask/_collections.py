@@ -84,8 +84,8 @@ class Partitions:
             workers = self.cluster.workers()
             limits = [worker["memory_limit"] or np.inf for worker in workers.values()]
             room = min(survey.n_rows * survey.row_bytes, *limits) / WAVE_SHARE
-            most_rows = min(max(room, SMALL_WAVE_BYTES), WAVE_BYTES) / survey.row_bytes
-            n_threads = max(worker["nthreads"] for worker in workers.values())
+            n_threads = min(worker["nthreads"] for worker in workers.values())
+            most_rows = min(max(room, SMALL_WAVE_BYTES), WAVE_BYTES * n_threads) / survey.row_bytes
             wave = plan_waves(plan._replace(seeds=seeds), most_rows, n_threads)[0]
             shares = np.array_split(seeds[: len(wave) * len(workers)], len(workers))
             waves = [share.tolist() for share in shares if len(share)]

@@ -7,6 +7,7 @@ from uuid import uuid4
 import dask.array
 import numpy as np
 from dask import is_dask_collection
+from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 from distributed import Client, Future
 
@@ -52,7 +53,7 @@ class Partitioning:
         """Starts the tasks with the `wanted` keys, or all of them, and what they need."""
         graph = self.graph | {task.key: task for task in tasks}
         keys = [task.key for task in tasks] if wanted is None else list(wanted)
-        needed = dask.optimization.cull(graph, keys)[0]
+        needed = cull(graph, keys)[0]
         return list(self.client.get(needed, keys, sync=False))
 
     def pair_up(self) -> bool:
@@ -62,10 +63,7 @@ class Partitioning:
             return False
         if len(set(map(tuple, self.known_lengths.values()))) > 1:
             return False
-        self.batches = [
-            Task(None, Batch, **{name: TaskRef(self.keys[name][index]) for name in given})
-            for index in range(len(self.keys["X"]))
-        ]
+        self._zip({name: list(map(TaskRef, self.keys[name])) for name in given})
         return True
 
     def realign(self) -> None:
@@ -90,9 +88,12 @@ class Partitioning:
                 else DataNode(None, _slice(each, *span))
                 for span in spans
             ]
+        self._zip(columns)
+
+    def _zip(self, columns: dict[str, list[Any]]) -> None:
         self.batches = [
             Task(None, Batch, **{name: parts[index] for name, parts in columns.items()})
-            for index in range(len(spans))
+            for index in range(len(self.keys["X"]))
         ]
 
     def _lengths(self) -> dict[str, list[int]]:
