@@ -49,4 +49,4 @@ def _explain(error: Exception) -> object:
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"fastforest: {kind}: {printable(message)}", file=sys.stderr)
+    print(f"fastforest: {kind}: {printable(' '.join(str(message).splitlines()))}", file=sys.stderr)

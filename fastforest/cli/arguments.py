@@ -99,6 +99,7 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
         add(*flags, type=read, metavar=metavar, help=summary)
     add("--extra-trees", action="store_true", help="cut at random: extremely randomised trees")
     add("--scoring", metavar="NAME", help="a scikit-learn scorer (default: accuracy or r2)")
+    add("--no-score", action="store_true", help="skip the out-of-bag score, which visits every row")
     add("--tune", action="store_true", help="search max-features, min-samples-leaf and max-samples")
     add("--time-budget", type=float, metavar="SECONDS", help="for the search of --tune")
     parser.set_defaults(random_state=0)

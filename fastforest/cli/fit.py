@@ -20,8 +20,8 @@ from fastforest.cli.messages import counted, quoted, say
 from fastforest.cli.sources import ParquetSource, Source
 from fastforest.cli.training import Request, Rows, TrainingFile
 
-STREAM_CELLS = 1 << 25
-"""A Parquet file of more cells, 256 MB as float64, is not loaded if trees draw only some rows."""
+STREAM_CELLS = 1 << 24
+"""A Parquet file of more cells, 128 MB as float64, is not loaded if trees draw only some rows."""
 TOP_FEATURES = 10
 
 
@@ -93,7 +93,7 @@ def _announce(file: TrainingFile, options: Namespace) -> Any:
     return kind(
         **given,
         bootstrap=True,
-        oob_score=options.scoring or True,
+        oob_score=not options.no_score and (options.scoring or True),
         n_jobs=options.n_jobs,
         verbose=int(not options.quiet),
     )
@@ -101,4 +101,5 @@ def _announce(file: TrainingFile, options: Namespace) -> Any:
 
 def _tune(model: Any, rows: Rows, options: Namespace) -> Any:
     say("Tuning by out-of-bag score...")
-    return fastforest.tune(model, **rows._asdict(), time_budget=options.time_budget)
+    search = {"scoring": options.scoring, "time_budget": options.time_budget}
+    return fastforest.tune(model, **rows._asdict(), **search)

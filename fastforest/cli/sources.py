@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -80,8 +80,9 @@ class ParquetSource(Source):
     def __init__(self, path: Path, label: str) -> None:
         self.path, self.label = path, label
         with self._file() as file:
-            self.n_rows, self.schema = file.metadata.num_rows, file.schema_arrow
-        self.names = self.schema.names
+            self.n_rows, names = file.metadata.num_rows, file.schema_arrow.names
+        # pandas saves an unnamed index so, and leaves its header blank in CSV.
+        self.names = ["" if name.startswith("__index_level_") else name for name in names]
 
     @contextmanager
     def _file(self) -> Iterator[Any]:
@@ -118,7 +119,7 @@ class TextSource(Source):
     ) -> None:
         self.path, self.label, self._encoding = path, label, encoding
         self._bad_rows: list[Any] = []
-        with self._explaining(), io.TextIOWrapper(self._stream(), encoding, newline="") as text:
+        with self._explaining(), self._text() as text:
             lines = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
             tables = {each: _split_rows(lines, each) for each in separator or SEPARATORS}
         if not any(tables.values()):
@@ -182,7 +183,7 @@ class TextSource(Source):
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         if self._header_is_last:
             return
-        n_blank, size = 0, self.batch_rows()
+        n_blank, size, table = 0, self.batch_rows(), None
         with self._explaining(), pa.csv.open_csv(self._stream(), *self._options()) as reader:
             while blocks := list(_up_to(reader, size)):
                 table = pa.Table.from_batches(blocks)
@@ -190,6 +191,8 @@ class TextSource(Source):
                 n_blank += len(table) - len(filled)
                 if len(filled):
                     yield filled
+        if table is not None:
+            self._check_end(table)
         if n_blank:
             warnings.warn(f"Left out {counted(n_blank, 'row')} of only empty cells.", stacklevel=1)
 
@@ -197,7 +200,21 @@ class TextSource(Source):
         if self._header_is_last:
             return pa.table({name: pa.array([], pa.string()) for name in columns})
         with self._explaining():
-            return self._filled_rows(pa.csv.read_csv(self._stream(), *self._options()), columns)
+            table = pa.csv.read_csv(self._stream(), *self._options())
+        self._check_end(table)
+        return self._filled_rows(table, columns)
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._stream(), self._encoding, newline="")
+
+    def _check_end(self, table: pa.Table) -> None:
+        """pyarrow takes all that follows an unclosed quote in the last column for one cell."""
+        cell = (len(table) and table.columns[-1][-1].as_py()) or ""
+        if len(cell.splitlines()) > 1:
+            with self._text() as lines:
+                (last,) = deque(filter(None, map(str.strip, lines)), maxlen=1)
+            if not last.endswith('"'):
+                raise ValueError(f"In {self.label}, the quote at {quoted(cell)} is never closed.")
 
     def _filled_rows(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
         positions = {name: j for j, name in enumerate(self.names)}

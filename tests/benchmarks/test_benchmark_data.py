@@ -48,7 +48,7 @@ def test_a_file_with_text_dates_and_gaps_becomes_numbers(tmp_path: Path) -> None
     ("row", "target", "message"),
     [
         ("{0};{0}", "z", "no column 'z'"),
-        ("{0},5;{0}", "y", "'x' looks numeric but holds '0,5'"),
+        ("1,{0:03};{0}", "y", "'1,000' can be read in two ways"),
         ("{0};1", "y", "only one value"),
         ("{0};name{0}", "y", "40 classes in 40 rows"),
     ],
