@@ -6,7 +6,7 @@ from .schema import Schema
 from .state import decode_values, encode_values
 from .targets import read_groups, read_labels, read_targets
 from .values import Columns, Values, n_rows, take_rows
-from .weights import class_weights, read_weights
+from .weights import class_weights, in_safe_unit, read_weights
 
 __all__ = [
     "FIRST_LEVEL_CODE",
@@ -22,6 +22,7 @@ __all__ = [
     "class_weights",
     "decode_values",
     "encode_values",
+    "in_safe_unit",
     "n_rows",
     "read_groups",
     "read_labels",

@@ -13,6 +13,8 @@ Content = Literal["number", "datetime", "duration", "text", "empty"]
 # Up to this many values, Python's builtins beat the 1 to 30 microseconds that it costs to start
 # a NumPy reduction or a frame library's hashing.
 FEW_VALUES = 64
+# Up to this many rows, it is quicker still to go row by row, at a microsecond a value or less.
+FEW_ROWS = 16
 
 
 class UnusableColumnError(ValueError, TypeError):

@@ -37,12 +37,18 @@ class Feature:
 NUMBER = Feature("number")
 
 
-def infer_feature(column: Column, is_category: bool | None, typed: bool) -> tuple[Feature, Doubles]:
+def infer_feature(
+    column: Column, is_category: bool | None, typed: bool, earlier: Feature | None = None
+) -> tuple[Feature, Doubles]:
     """Decide how to read a training column, and read it.
 
     `is_category` is None to go by the dtype. `typed` is False for a plain array, where one dtype
-    serves all columns, so that text may stand for numbers.
+    serves all columns, so that text may stand for numbers. `earlier` is how it was read before.
     """
+    if earlier is not None and is_all_missing(column):
+        return earlier, read_feature(earlier, column, typed)
+    if earlier is not None and earlier.kind == "category" and is_category is None:
+        is_category = True
     if column.read_order is not None:
         levels = Levels.in_given_order(column.read_order())
         return Feature("ordered", levels), (levels.positions(column), None)

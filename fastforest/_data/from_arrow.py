@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from .column import (
+    FEW_ROWS,
     FEW_VALUES,
     Column,
     UnusableColumnError,
@@ -89,6 +90,8 @@ def _entries_and_codes(array: Any) -> tuple[Any, np.ndarray]:
 
 def _read_dictionary(array: Any) -> Column:
     read_order = partial(_read_order, array) if array.type.ordered else None
+    if len(array) <= FEW_ROWS and array.type.value_type.id in _TEXT_IDS:
+        return categorical_column(text_column(array.to_pylist()), None, read_order)
     chunks = _chunks(array)
     if len(chunks[0].dictionary) > max(len(array), FEW_VALUES):
         # Reading the rows' own values keeps a small batch from paying for every level.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .column import FEW_VALUES, Column, categorical_column, text_column
+from .column import FEW_ROWS, FEW_VALUES, Column, categorical_column, text_column
 from .from_numpy import read_numpy
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -36,11 +36,22 @@ def frame_names(frame: Any) -> list[Any]:
 
 def frame_matrix(frame: Any) -> np.ndarray | None:
     """The frame as one array of numbers, if pandas stores it so and nothing need be copied."""
-    blocks = getattr(getattr(frame, "_mgr", None), "blocks", [])
-    dtype = blocks[0].dtype if len(blocks) == 1 else None
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return frame.to_numpy()
-    return None
+    blocks = _blocks(frame)
+    return frame.to_numpy() if len(blocks) == 1 and _holds_numbers(blocks[0]) else None
+
+
+def frame_doubles(frame: Any) -> np.ndarray | None:
+    """A float64 copy, if every column is of NumPy's numbers."""
+    blocks = _blocks(frame)
+    return frame.to_numpy(np.float64) if blocks and all(map(_holds_numbers, blocks)) else None
+
+
+def _blocks(frame: Any) -> Sequence[Any]:
+    return getattr(getattr(frame, "_mgr", None), "blocks", ())
+
+
+def _holds_numbers(block: Any) -> bool:
+    return isinstance(block.dtype, np.dtype) and block.dtype.kind in "fiub"
 
 
 def read_pandas(array: Any) -> Column:
@@ -84,6 +95,10 @@ def _interval_name(interval: Any) -> str | None:
 def _read_categorical(array: Any) -> Column:
     entries, codes = array.categories.array, array.codes
     read_order = partial(read_pandas, entries) if array.ordered else None
+    if len(codes) <= FEW_ROWS and isinstance(entries, pd.arrays.ArrowStringArray):
+        texts = entries.__arrow_array__()
+        items = [None if code < 0 else texts[code].as_py() for code in codes.tolist()]
+        return categorical_column(text_column(items), None, read_order)
     if len(entries) > max(len(codes), FEW_VALUES):
         # Reading the rows' own values keeps a small batch from paying for every level.
         entries, codes = entries.take(codes), np.where(codes < 0, -1, np.arange(len(codes)))

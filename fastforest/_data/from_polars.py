@@ -14,6 +14,15 @@ from .levels import factorize
 # By name, since older versions of polars lack some of these types.
 _NATIVE = frozenset({"Float16", "Float32", "Float64", "Date", "Datetime", "Duration"})
 _WIDER_THAN_NUMPY = frozenset({"Decimal", "Int128", "UInt128"})
+_NUMBERS = frozenset(
+    {pl.Float32, pl.Float64, pl.Boolean}
+    | {getattr(pl, f"{sign}Int{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)}
+)
+
+
+def frame_doubles(frame: Any) -> np.ndarray | None:
+    """A float64 copy, if every column is of plain numbers."""
+    return np.array(frame.rows(), float) if set(map(type, frame.dtypes)) <= _NUMBERS else None
 
 
 def read_polars(series: Any) -> Column:

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from .column import UnusableColumnError
-from .doubles import fits_double
+from .column import FEW_ROWS, UnusableColumnError
+from .doubles import LARGEST_EXACT_INTEGER, fits_double
 from .features import NUMBER, Feature, Kind, infer_feature, read_feature
 from .from_numpy import native_numbers
 from .from_sparse import read_sparse
@@ -41,8 +41,9 @@ class Schema:
     ) -> tuple[Schema, Values]:
         """The schema of training data, and its values.
 
-        With `like`, the columns are that schema's, in its order and under its names. Their kinds
-        and levels still come from X; `union` reconciles the two.
+        With `like`, the columns are that schema's, in its order and under its names. Its categories
+        stay categories, and a column with no values keeps its kind. The other kinds and all the
+        levels come from X; `union` reconciles the two.
         """
         table = _feature_table(X)
         names = table.names if like is None else like.names
@@ -58,14 +59,17 @@ class Schema:
                     "frame, or leave categorical_features at its default."
                 )
             return cls(names, (NUMBER,) * n_columns), read_sparse(X)
-        if not chosen and (matrix := _plain_matrix(table, positions)) is not None:
+        is_plain = not chosen and (like is None or like.takes_plain_arrays)
+        if is_plain and (matrix := _plain_matrix(table, positions)) is not None:
             return cls(names, (NUMBER,) * n_columns), matrix
 
         features, pairs, typed = [], [], table.names is not None
         for j, position in enumerate(positions):
             is_category = None if chosen is None else j in chosen
             try:
-                feature, pair = infer_feature(table.read_column(position), is_category, typed)
+                earlier = None if like is None else like.features[j]
+                column = table.read_column(position)
+                feature, pair = infer_feature(column, is_category, typed, earlier)
             except UnusableColumnError as error:
                 raise error.about(f"Column {_label(names, j)!r}") from None
             if feature.levels is not None:
@@ -86,8 +90,10 @@ class Schema:
                     f"{self.labels[j]!r}, which sparse X cannot hold. Pass dense data."
                 )
             return read_sparse(X)
-        if self.takes_plain_arrays and (matrix := _plain_matrix(table, positions)) is not None:
-            return matrix
+        if self.takes_plain_arrays:
+            for read_whole in (_plain_matrix, _few_rows):
+                if (matrix := read_whole(table, positions)) is not None:
+                    return matrix
 
         pairs, typed = [], table.names is not None
         read_text = table.read_text or table.read_column
@@ -175,6 +181,11 @@ class Schema:
         """Whether a 2-D float array of the right width can go to the kernels as it is."""
         return self.kinds.count("number") == self.n_columns
 
+    @cached_property
+    def plain_row_shape(self) -> tuple[int] | None:
+        """The shape of a row of such an array, or None if there is no such array."""
+        return (self.n_columns,) if self.takes_plain_arrays else None
+
 
 def _label(names: tuple[Name, ...] | None, position: int) -> str:
     return f"x{position}" if names is None else str(names[position])
@@ -197,3 +208,11 @@ def _plain_matrix(table: Table, positions: Sequence[int]) -> np.ndarray | None:
     if matrix is None or matrix.dtype.kind not in "fiub" or positions != range(table.shape[1]):
         return None
     return native_numbers(matrix) if fits_double(matrix) else None
+
+
+def _few_rows(table: Table, positions: Sequence[int]) -> np.ndarray | None:
+    """A short frame of numbers as one array, which saves some microseconds a column."""
+    if table.shape[0] > FEW_ROWS or not table.read_doubles or positions != range(table.shape[1]):
+        return None
+    matrix = table.read_doubles()
+    return None if matrix is None or (abs(matrix) >= LARGEST_EXACT_INTEGER).any() else matrix

@@ -28,6 +28,7 @@ class Table(NamedTuple):
     names: tuple[Name, ...] | None = None
     matrix: np.ndarray | None = None  # All the data, where it is one array already.
     read_text: Callable[[int], Column] | None = None  # Quicker, for a column fitted as text.
+    read_doubles: Callable[[], np.ndarray | None] | None = None  # A copy, if all is numbers.
 
 
 def as_table(data: Any) -> Table:
@@ -37,18 +38,24 @@ def as_table(data: Any) -> Table:
     if isinstance(data, (nw.DataFrame, nw.LazyFrame, nw.Series)):
         return as_table(data.to_native())
     if libraries.is_pandas_dataframe(data):
-        from .from_pandas import frame_matrix, frame_names, read_frame_column
+        from . import from_pandas
 
-        names = plain_names(frame_names(data))
-        return Table(data.shape, partial(read_frame_column, data), names, frame_matrix(data))
+        return Table(
+            data.shape,
+            partial(from_pandas.read_frame_column, data),
+            plain_names(from_pandas.frame_names(data)),
+            from_pandas.frame_matrix(data),
+            read_doubles=partial(from_pandas.frame_doubles, data),
+        )
     if libraries.is_polars_dataframe(data):
-        from .from_polars import read_expected_text, read_polars
+        from .from_polars import frame_doubles, read_expected_text, read_polars
 
         return Table(
             data.shape,
             lambda j: read_polars(data.to_series(j)),
             tuple(data.columns),
             read_text=lambda j: read_expected_text(data.to_series(j)),
+            read_doubles=partial(frame_doubles, data),
         )
     arrow = libraries.get_pyarrow()
     if arrow is not None and isinstance(data, (arrow.Table, arrow.RecordBatch)):

@@ -36,6 +36,13 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def in_safe_unit(weights: np.ndarray | None) -> np.ndarray | None:
+    """The same weights, or an exact multiple if their totals might overflow or lose digits."""
+    if weights is None or 1e-100 < (heaviest := weights.max()) < 1e100:
+        return weights
+    return np.ldexp(weights, -np.frexp(heaviest)[1])
+
+
 def class_weights(
     class_weight: Any,
     classes: list[np.ndarray],

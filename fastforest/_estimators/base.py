@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 
-from fastforest._data import Schema, n_rows, read_groups, read_weights
+from fastforest._data import Schema, in_safe_unit, n_rows, read_groups, read_weights
 from fastforest._estimators.display import Displayed
 from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.parameters import RULES, Rule, check_parameter, resolve_settings
@@ -24,7 +25,7 @@ from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
 from fastforest._kernels.table import Table
 
-PLAIN_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+PLAIN_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 
 
 class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
@@ -45,7 +46,13 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes a constructor's `locals()`."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature anew took most of the time of `clone` and `set_params`."""
+        return super()._get_param_names()
 
     def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         """The classes, if any, and rows x outputs of class codes or numbers."""
@@ -60,8 +67,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         rules = dict(RULES)
         for base in reversed(type(self).__mro__):
-            if "_rules" in vars(base):
-                rules |= vars(base)["_rules"]
+            rules |= vars(base).get("_rules", {})
         for name, value in vars(self).items():
             if name in rules:
                 check_parameter(type(self).__name__, name, value, rules[name])
@@ -91,7 +97,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         )
         sampler, weights = plan_sampling(
             examples.n_rows,
-            self._row_weights(examples),
+            in_safe_unit(self._row_weights(examples)),
             examples.groups,
             bootstrap=parameters.get("bootstrap", False),
             replace=parameters.get("replace", True),
@@ -147,11 +153,9 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         schema = self._schema
         if (
             type(X) is np.ndarray
-            and X.ndim == 2
-            and X.size
-            and X.shape[1] == schema.n_columns
+            and X.shape[1:] == schema.plain_row_shape
             and X.dtype in PLAIN_DTYPES
-            and schema.takes_plain_arrays
+            and len(X)
         ):
             return Table(X)
         return as_table(schema.read(X, type(self).__name__))

@@ -150,7 +150,7 @@ class Ensemble(Model):
         """An unfitted tree with this forest's parameters."""
         member = self._member(splitter="random" if self._cuts_at_random() else "best")
         shared = vars(member).keys() & vars(self).keys() - {"class_weight", "random_state"}
-        vars(member).update((name, vars(self)[name]) for name in shared)
+        member.__dict__.update((name, vars(self)[name]) for name in shared)
         return member
 
     @property

@@ -76,10 +76,11 @@ def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: O
         )
     if not isinstance(scoring, str) or outputs.width > REHEARSED_WIDTH:
         return
-    targets = np.arange(2 * max(2, *outputs.sizes))[:, None] % outputs.sizes
+    rows = np.arange(2 * max(2, *outputs.sizes))[:, None]
     if classes is None:
-        values = targets = targets + np.arange(len(targets))[:, None] + 0.5
+        values = targets = rows + np.full(outputs.width, 0.5)
     else:
+        targets = rows % outputs.sizes
         values = np.hstack([np.eye(size)[targets[:, k]] for k, size in enumerate(outputs.sizes)])
     try:
         score_values(scoring, values, targets, classes, outputs)

@@ -22,7 +22,7 @@ class ParameterError(ValueError, TypeError):
 
 
 def _is_int(value: object) -> bool:
-    return isinstance(value, Integral)
+    return isinstance(value, (int, Integral))  # the first is several times quicker to rule in
 
 
 def _count(least: int) -> Rule:
@@ -42,7 +42,8 @@ def _share(interval: str) -> Rule:
 
 
 def one_of(*options: str) -> Rule:
-    return lambda value: isinstance(value, str) and value in options, ", ".join(map(repr, options))
+    words = " or ".join(map(repr, options))
+    return lambda value: isinstance(value, str) and value in options, words
 
 
 def _instance(words: str, *kinds: type) -> Rule:
@@ -50,9 +51,9 @@ def _instance(words: str, *kinds: type) -> Rule:
 
 
 NOTHING = _instance("None", type(None))
-BOOL = _instance("True, False", bool, np.bool_)
+BOOL = _instance("a bool", bool, np.bool_)
 FEATURES = [_count(1), _share("(0, 1]"), one_of("sqrt", "log2"), NOTHING]
-CLASS_WEIGHTS = [_instance("a dict, a list of dicts", dict, list), NOTHING]
+CLASS_WEIGHTS = [_instance("a dict or a list of dicts", dict, list), NOTHING]
 
 RULES: dict[str, list[Rule]] = {
     "n_estimators": [
@@ -89,8 +90,7 @@ RULES: dict[str, list[Rule]] = {
 
 def check_parameter(owner: str, name: str, value: object, rules: list[Rule]) -> None:
     if not any(holds(value) for holds, _ in rules):
-        *others, last = (words for _, words in rules)
-        wanted = f"{', '.join(others)} or {last}" if others else last
+        wanted = " or ".join(words for _, words in rules)
         raise ParameterError(
             f"The {name!r} parameter of {owner} must be {wanted}. Got {value!r} instead."
         )
@@ -154,9 +154,9 @@ def _directions(given: Any, outputs: Outputs, schema: Schema) -> np.ndarray | No
         given = [given.get(name, 0) for name in names] or [0] * schema.n_columns
     directions = np.asarray(given)
     if directions.shape != (schema.n_columns,):
+        shape = len(directions) if directions.ndim == 1 else directions.shape
         raise ValueError(
-            f"monotonic_cst has shape {' x '.join(map(str, directions.shape)) or '()'} but the input data X has "
-            f"{schema.n_columns} features."
+            f"monotonic_cst has shape {shape} but the input data X has {schema.n_columns} features."
         )
     if directions.dtype.kind not in "biuf" or not np.isin(directions, (-1, 0, 1)).all():
         raise ValueError(

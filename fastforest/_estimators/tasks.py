@@ -31,12 +31,17 @@ def chosen_method(model: Model, parameter: str) -> Method:
 def labels_of(classes: list[np.ndarray], shares: list[np.ndarray]) -> np.ndarray:
     """Each row's likeliest class, for one output or several."""
     if len(classes) == 1:
-        return classes[0].take(shares[0].argmax(axis=-1))
-    columns = [
-        labels.take(part.argmax(axis=-1)) for labels, part in zip(classes, shares, strict=True)
-    ]
+        return classes[0].take(shares[0].argmax(-1))
+    columns = [labels.take(part.argmax(-1)) for labels, part in zip(classes, shares, strict=True)]
     same_kind = len({labels.dtype.kind for labels in classes}) == 1
     return np.stack(columns, axis=-1, dtype=None if same_kind else object)
+
+
+def _is_plain_target(y: Any, predicted: np.ndarray, kinds: str) -> bool:
+    """Whether y needs none of scikit-learn's checks, which cost as much as 25 small trees."""
+    if type(y) is not np.ndarray or y.ndim != 1 or y.shape != predicted.shape:
+        return False
+    return y.dtype.kind in kinds and predicted.dtype.kind in kinds
 
 
 class Classifier(ClassifierMixin, Model):
@@ -62,25 +67,31 @@ class Classifier(ClassifierMixin, Model):
             return weights if factors is None else factors
         return weights * factors
 
-    def _shares(self, X: Any) -> list[np.ndarray]:
-        table = self._table(X)
-        return self._forest.outputs.split(predict(self._forest, table, self._method(), self.n_jobs))
-
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; a tie goes to the first in `classes_`."""
-        shares = self._shares(X)
-        return labels_of(self._classes, shares)
+        shares = self.predict_proba(X)
+        return labels_of(self._classes, [shares] if len(self._classes) == 1 else shares)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        labels = self.predict(X)
+        if sample_weight is None and _is_plain_target(y, labels, "iub"):
+            return float(np.count_nonzero(labels == y) / len(y))
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(y, labels, sample_weight=sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
         """Rows x classes, or a list of them for several outputs."""
-        shares = self._shares(X)
-        return shares[0] if len(shares) == 1 else shares
+        table = self._table(X)
+        shares = predict(self._forest, table, self._method(), self.n_jobs)
+        return shares if len(self._classes) == 1 else self._forest.outputs.split(shares)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            logs = [np.log(shares) for shares in self._shares(X)]
-        return logs[0] if len(logs) == 1 else logs
+            return np.log(shares) if len(self._classes) == 1 else list(map(np.log, shares))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,3 +138,17 @@ class Regressor(RegressorMixin, Model):
         """One number a row, or rows x outputs."""
         table = self._table(X)
         return drop_lone_output(predict(self._forest, table, self._method(), self.n_jobs))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs."""
+        values = self.predict(X)
+        if sample_weight is None and _is_plain_target(y, values, "iuf"):
+            with np.errstate(all="ignore"):
+                residual, total = (
+                    np.square(y - each).sum() for each in (values, y.mean(dtype=float))
+                )
+            if 0 < total < np.inf:
+                return float(1 - residual / total)
+        from sklearn.metrics import r2_score
+
+        return r2_score(y, values, sample_weight=sample_weight)

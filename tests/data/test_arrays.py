@@ -72,7 +72,7 @@ def test_lists_keep_each_columns_type():
         (np.array([[2**62]], "M8[s]"), "beyond 290,000 years"),
         (np.array([[1]], "m8[M]"), "Convert it to days"),
         (sparse.csr_array(np.array([[2**60 + 1]])), "would round"),
-        (np.broadcast_to(0.0, (MAX_ROWS + 1, 1)), "limit is 2,147,483,647"),
+        (np.broadcast_to(0.0, (MAX_ROWS + 1, 1)), "limit is 1,073,741,824"),
         (np.broadcast_to(0.0, (1, MAX_COLUMNS + 1)), "limit is 16,777,216"),
     ],
 )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastforest._data import Schema
+from fastforest._data import Columns, Schema
 
 NAN = np.nan
 DAY = 86_400e6
@@ -21,10 +21,11 @@ DAY = 86_400e6
 def pairs(X):
     """The (value, residual) pairs of a frame's first column, the same at fit and predict."""
     schema, fitted = Schema.infer(X)
-    results = [
-        np.c_[values.arrays[0], values.residuals.get(0, np.zeros(len(X)))]
+    columns = [
+        Columns(list(values.T), {}) if isinstance(values, np.ndarray) else values
         for values in (fitted, schema.read(X, "Model"))
     ]
+    results = [np.c_[each.arrays[0], each.residuals.get(0, np.zeros(len(X)))] for each in columns]
     assert_array_equal(*results)
     return results[0]
 
