@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 
-from fastforest._data import Schema, n_rows, read_groups, read_weights
+from fastforest._data import Schema, in_safe_unit, n_rows, read_groups, read_weights
 from fastforest._estimators.display import Displayed
 from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.parameters import RULES, Rule, check_parameter, resolve_settings
@@ -24,7 +25,7 @@ from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
 from fastforest._kernels.table import Table
 
-PLAIN_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+PLAIN_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 
 
 class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
@@ -45,7 +46,13 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes a constructor's `locals()`."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature anew took most of the time of `clone` and `set_params`."""
+        return super()._get_param_names()
 
     def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         """The classes, if any, and rows x outputs of class codes or numbers."""
@@ -90,7 +97,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         )
         sampler, weights = plan_sampling(
             examples.n_rows,
-            self._row_weights(examples),
+            in_safe_unit(self._row_weights(examples)),
             examples.groups,
             bootstrap=parameters.get("bootstrap", False),
             replace=parameters.get("replace", True),
@@ -106,8 +113,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         extras: Mapping[str, Any] | None = None,
     ) -> Self:
         """Replaces the whole fitted state in one step. `extras` are further fitted attributes."""
-        state = {name: value for name, value in vars(self).items() if not _is_fitted_name(name)}
-        state |= {"_forest": forest, "_schema": schema, "_classes": classes, "_derived": {}}
+        state: dict[str, Any] = {"_forest": forest, "_schema": schema, "_classes": classes}
         state |= {"n_features_in_": schema.n_columns, "n_outputs_": len(forest.outputs.sizes)}
         if schema.feature_names is not None:
             state["feature_names_in_"] = schema.feature_names
@@ -115,7 +121,13 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             state |= {"classes_": classes[0], "n_classes_": len(classes[0])}
         elif classes is not None:
             state |= {"classes_": classes, "n_classes_": list(map(len, classes))}
-        self.__dict__ = state | dict(extras or {})
+        state |= extras or {}
+        # What a subclass has set on its way to `super().fit` is not the last fit's, and stays.
+        kept = dict(vars(self))
+        for name, value in kept.get("_derived", {}).get("adopted", {}).items():
+            if name.endswith("_") and name in kept and kept[name] is value:
+                del kept[name]
+        self.__dict__ = kept | state | {"_derived": {"adopted": state}}
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -141,11 +153,9 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         schema = self._schema
         if (
             type(X) is np.ndarray
-            and X.ndim == 2
-            and X.size
-            and X.shape[1] == schema.n_columns
+            and X.shape[1:] == schema.plain_row_shape
             and X.dtype in PLAIN_DTYPES
-            and schema.takes_plain_arrays
+            and len(X)
         ):
             return Table(X)
         return as_table(schema.read(X, type(self).__name__))
@@ -166,6 +176,8 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             self._derived["importances"] = forest.importances(count_threads(self.n_jobs))
         return self._derived["importances"].copy()
 
-
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.endswith("__")
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """A mask of the unordered category columns, or None if there are none."""
+        n_codes = self._fitted_forest().n_codes
+        return n_codes > 0 if n_codes.any() else None

@@ -1,0 +1,278 @@
+"""How much one tree's error rises when a group of columns is permuted among some rows.
+
+The rows are shuffled, and each takes the permuted values from the next, its donor. A row walks
+down once, and wherever the donor's value first turns the other way for a group, a detour starts.
+Other groups leave its leaf as it is. Walks step together, so that their cache misses overlap.
+"""
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from .arrays cimport Cancel, address, poll
+from .hashing cimport next_below, substream
+from .lanes cimport prefetch
+from .memory cimport Buffer, extend, release_all, reserve, reserve_zeros
+from .nodes cimport FEATURE_MASK, Node, goes_right
+from .sides cimport Leaves, Reader, Source, Splits, place_of, side_of, sparse_cell
+
+import numpy as np
+
+cdef enum:
+    BLOCK_ROWS = 128  # of a few dozen columns stay in the L1 cache
+    N_DETOURS = 512  # step together; with fewer, the last long walks run nearly alone
+    PREFETCHED_COLUMNS = 64  # the whole of a row this short is likely to be read
+
+# A pointer argument of type `kind` is never read: its type chooses what is compiled in.
+cdef struct Plain:  # dense, with no NaN, no exact node, and each column its own group
+    char unused
+
+cdef struct Dense:
+    char unused
+
+cdef struct Sparse:
+    char unused
+
+ctypedef fused kind:
+    Plain
+    Dense
+    Sparse
+
+cdef struct Lane:
+    int32_t group
+    uint16_t place, number  # of the row in its block, and of the detour among those stepping
+
+cdef struct Detour:
+    uintptr_t turn  # a node's address plus the side taken there
+    Lane lane
+
+cdef struct Scratch:
+    Buffer rows, tile, visits, detours
+
+cdef struct Trial:
+    Source source
+    Splits splits
+    Leaves leaves
+    const int32_t* groups  # of each column
+    const int32_t* classes  # of each row if the leaves have labels; else its `targets`
+    const double* targets
+    const int32_t* cancelled
+    double* rises
+    Py_ssize_t n_groups
+    bint is_plain
+
+cdef struct Block:
+    const int32_t* rows  # and the last one's donor
+    Py_ssize_t count
+    const float* values[BLOCK_ROWS + 1]
+    double errors[BLOCK_ROWS]
+
+
+cdef inline double error_of(const Trial* trial, uintptr_t end, Py_ssize_t row) noexcept nogil:
+    """The squared distance from a leaf's values to the row's target, one-hot for a class."""
+    cdef Py_ssize_t leaf = (end - <uintptr_t>trial.splits.nodes) // sizeof(Node) + (end & 1)
+    cdef Py_ssize_t width = trial.leaves.width, column
+    cdef const double* values = trial.leaves.values
+    cdef double total = 0
+    if trial.leaves.labels == NULL:
+        for column in range(width):
+            total += (values[leaf * width + column] - trial.targets[row * width + column]) ** 2
+        return total
+    leaf = trial.leaves.labels[leaf]
+    if leaf >= 0:
+        return 2 * (leaf != trial.classes[row])
+    for column in range(width):
+        total += (values[~leaf * width + column] - (column == trial.classes[row])) ** 2
+    return total
+
+
+cdef inline uint32_t side_at(
+    const Trial* trial, const Block* block, const Node* node, size_t place, const kind* like
+) noexcept nogil:
+    cdef size_t column = node.feature & FEATURE_MASK
+    cdef float value
+    if kind is Sparse:
+        value = sparse_cell(&trial.source, block.rows[place], column)
+    else:
+        value = block.values[place][column]
+    if kind is Plain:
+        return goes_right(node, value, False)
+    else:
+        return side_of(&trial.source, &trial.splits, node, value, block.rows + place)
+
+
+cdef inline int32_t group_at(const Trial* trial, const Node* node, const kind* like) noexcept nogil:
+    if kind is Plain:
+        return node.feature & FEATURE_MASK
+    else:
+        return trial.groups[node.feature & FEATURE_MASK]
+
+
+cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noexcept nogil:
+    """Rows with categories are copied to `tile`, with their levels in the tree's order."""
+    cdef const Source* source = &trial.source
+    cdef Py_ssize_t width = source.n_columns, place, column
+    for place in range(block.count + 1):
+        block.values[place] = source.matrix + block.rows[place] * width
+        for column in range(0, width if width <= PREFETCHED_COLUMNS else 0, 16):
+            prefetch(block.values[place] + column)
+        prefetch(block.values[place] + width - 1)
+    if not source.n_codes:
+        return
+    for place in range(block.count + 1):
+        block.values[place] = <float*>memcpy(tile + place * width, block.values[place], 4 * width)
+    for column in range(width):
+        for place in range(block.count + 1 if source.codes[column].count else 0):
+            tile[place * width + column] = place_of(
+                &trial.splits, source.codes[column], tile[place * width + column]
+            )
+
+
+cdef inline int find_detours(
+    const Trial* trial, Block* block, char* visits, Buffer* found, const kind* like
+) except -1 nogil:
+    """Walks the rows as they are. `visits` marks each group and row that has its detour."""
+    cdef const Node* at[BLOCK_ROWS]
+    cdef uint16_t places[BLOCK_ROWS]
+    cdef uintptr_t ends[BLOCK_ROWS]
+    cdef Py_ssize_t count = block.count, i, kept, step, place, group
+    cdef uint32_t side, other, differs
+    cdef const Node* node
+    cdef Detour* detour
+    cdef char* visit
+    for i in range(count):
+        at[i], places[i] = trial.splits.nodes + trial.splits.root, i
+    while count:
+        detour, kept = <Detour*>extend(found, count * sizeof(Detour)), 0
+        for i in range(count):
+            node, place = at[i], places[i]
+            side, group = side_at(trial, block, node, place, like), group_at(trial, node, like)
+            other = side_at(trial, block, node, place + 1, like)
+            differs = side ^ other
+            visit = visits + ((group * BLOCK_ROWS + place) & -<Py_ssize_t>differs)
+            detour[0] = Detour(<uintptr_t>node + other, Lane(group, place, 0))
+            detour += differs & ~visit[0]
+            visit[0] |= differs
+            step = node.children[side]
+            ends[place] = <uintptr_t>node + side
+            at[kept], places[kept] = node + step, place
+            kept += step != 0
+        count, found.used = kept, <char*>detour - found.data
+    for i in range(block.count):
+        block.errors[i] = error_of(trial, ends[i], block.rows[i])
+    return 0
+
+
+cdef inline void follow_detours(
+    const Trial* trial, const Block* block, const Detour* detours, Py_ssize_t n_detours,
+    const kind* like,
+) noexcept nogil:
+    cdef const Node* at[N_DETOURS]
+    cdef Lane lanes[N_DETOURS]
+    cdef uintptr_t ends[N_DETOURS]
+    cdef Py_ssize_t count = 0, i, kept, step
+    cdef uint32_t side
+    cdef const Node* node
+    cdef Lane lane
+    for i in range(n_detours):
+        ends[i], lane = detours[i].turn, detours[i].lane
+        node, lane.number = <const Node*>(ends[i] & ~1), i
+        step = node.children[ends[i] & 1]
+        at[count], lanes[count] = node + step, lane
+        count += step != 0
+    while count:
+        kept = 0
+        for i in range(count):
+            node, lane = at[i], lanes[i]
+            side = side_at(
+                trial, block, node, lane.place + (group_at(trial, node, like) == lane.group), like
+            )
+            step = node.children[side]
+            ends[lane.number] = <uintptr_t>node + side
+            at[kept], lanes[kept] = node + step, lane
+            kept += step != 0
+        count = kept
+    for i in range(n_detours):
+        lane = detours[i].lane
+        trial.rises[lane.group] += (
+            error_of(trial, ends[i], block.rows[lane.place]) - block.errors[lane.place]
+        )
+
+
+cdef int try_rows(
+    const Trial* trial, Scratch* scratch, const int32_t* rows, Py_ssize_t n_rows, const kind* like
+) except -1 nogil:
+    cdef char* visits = <char*>reserve_zeros(&scratch.visits, trial.n_groups * BLOCK_ROWS)
+    cdef size_t tile_columns = trial.source.n_columns if trial.source.n_codes else 0
+    cdef float* tile = <float*>reserve(&scratch.tile, (BLOCK_ROWS + 1) * tile_columns * 4)
+    cdef const Detour* detours
+    cdef Py_ssize_t start = 0, n_detours, n_passes, first, last, i
+    cdef Block block
+    while start < n_rows:
+        block.rows, block.count = rows + start, min(<Py_ssize_t>BLOCK_ROWS, n_rows - start)
+        if kind is not Sparse:
+            locate_rows(trial, &block, tile)
+        scratch.detours.used = 0
+        find_detours(trial, &block, visits, &scratch.detours, like)
+        detours, n_detours = <Detour*>scratch.detours.data, scratch.detours.used // sizeof(Detour)
+        n_passes = (n_detours + N_DETOURS - 1) // N_DETOURS
+        for i in range(n_passes):
+            first, last = n_detours * i // n_passes, n_detours * (i + 1) // n_passes
+            follow_detours(trial, &block, detours + first, last - first, like)
+        for i in range(n_detours):
+            visits[<size_t>detours[i].lane.group * BLOCK_ROWS + detours[i].lane.place] = 0
+        poll(trial.cancelled)
+        start += BLOCK_ROWS
+    return 0
+
+
+cdef int run_trial(
+    const Trial* trial, Scratch* scratch, const int32_t* rows, Py_ssize_t n_rows, uint64_t seed
+) except -1 nogil:
+    cdef int32_t* shuffled = <int32_t*>reserve_zeros(&scratch.rows, (n_rows + 1) * sizeof(int32_t))
+    cdef uint64_t stream = substream(~seed, 1)  # the bag was drawn from substream 0
+    cdef Py_ssize_t place, other
+    for place in range(n_rows):
+        other = next_below(&stream, place + 1)
+        shuffled[place] = shuffled[other]
+        shuffled[other] = rows[place]
+    shuffled[n_rows] = shuffled[0]
+    if trial.source.matrix == NULL:
+        return try_rows(trial, scratch, shuffled, n_rows, <const Sparse*>NULL)
+    if trial.is_plain:
+        return try_rows(trial, scratch, shuffled, n_rows, <const Plain*>NULL)
+    return try_rows(trial, scratch, shuffled, n_rows, <const Dense*>NULL)
+
+
+def add_rises(
+    Reader reader not None, tree, rows, targets, groups, uint64_t seed, rises,
+    Cancel cancel not None,
+):
+    """Adds to `rises`, for each group, the rise in the sum of the `rows`' squared errors.
+
+    `groups` has each column's group. `targets` is int32 classes for a tree with labels, and
+    otherwise float64 in the form of the leaves' values.
+    """
+    cdef Trial trial
+    cdef Scratch scratch
+    cdef Py_ssize_t n_all = reader.source.cells.n_rows, n_rows = len(rows)
+    memset(&trial, 0, sizeof(trial))
+    memset(&scratch, 0, sizeof(scratch))
+    reader.view(tree, &trial.splits, &trial.leaves)
+    trial.source, trial.cancelled, trial.n_groups = reader.source, &cancel.requested, len(rises)
+    trial.groups = <const int32_t*>address(groups, np.int32, trial.source.n_columns)
+    trial.rises = <double*>address(rises, np.float64, trial.n_groups)
+    if trial.leaves.labels != NULL:
+        trial.classes = <const int32_t*>address(targets, np.int32, n_all)
+    else:
+        trial.targets = <const double*>address(targets, np.float64, n_all * trial.leaves.width)
+    cdef const int32_t* listed = <const int32_t*>address(rows, np.int32, n_rows)
+    if n_rows == 0 or trial.splits.count == 0:
+        return
+    if min(rows.min(), groups.min()) < 0 or rows.max() >= n_all or groups.max() >= len(rises):
+        raise IndexError("a row or group is out of range")
+    trial.is_plain = not (trial.source.has_missing or trial.source.n_codes or trial.splits.n_exact)
+    trial.is_plain &= np.array_equal(groups, np.arange(len(groups)))
+    try:
+        with nogil:
+            run_trial(&trial, &scratch, listed, n_rows, seed)
+    finally:
+        release_all(&scratch, sizeof(scratch))
