@@ -9,15 +9,15 @@ from libc.stdint cimport int32_t, uint64_t
 from ..hashing cimport next_normal, substream
 from ..memory cimport reserve, reserve_zeros
 from ..ranks cimport Feature
-from ..search.state cimport T
 from ..search.keys cimport GATHER_ROWS, open_slot, read_keys
 from ..search.state cimport Problem, Row, Slot, Workspace, target_of, weight_of
 from ..sorting cimport index_of, item, sort_by_value
 
 cdef enum:
-    UNSEEN = 0  # the two codes that come before the levels
-    MISSING = 1
-    NOWHERE = -1  # the key of a code that follows the larger child at each node
+    NOWHERE = -1  # the key of a code absent from the bag: it follows each node's larger child
+    # More noise, as a share of the variance between levels, keeps the trees' orders apart. This
+    # much gained 0.002 on flights and adult, and cost that on insteval; 100 cost it 0.009.
+    EXTRA_PERCENT = 25
 
 cdef struct Level:
     double weight, squared_weight, total
@@ -89,13 +89,13 @@ cdef inline Variances analyse(const Level* levels, Py_ssize_t count, double squa
 
 
 cdef inline double draw_effect(const Level* level, Variances fit, uint64_t* stream) noexcept nogil:
-    cdef double noise = next_normal(stream), trust = 0, effect = 0
+    cdef double noise = next_normal(stream)
     if not fit.between > 0:
         return noise
-    if level.weight > 0:
-        trust = fit.between / (fit.between + fit.within * level.squared_weight / level.weight ** 2)
-        effect = trust * (level.total / level.weight - fit.mean)
-    return effect + noise * sqrt(fit.between * (1 - trust) + fit.between * T[9] / 100.0)
+    cdef double error = fit.within * level.squared_weight / level.weight ** 2
+    cdef double trust = fit.between / (fit.between + error)
+    cdef double effect = trust * (level.total / level.weight - fit.mean)
+    return effect + noise * sqrt(fit.between * (1 - trust + EXTRA_PERCENT / 100.0))
 
 
 cdef inline int order_levels(Workspace* work, int32_t index, int32_t* orders) except -1 nogil:
@@ -114,7 +114,7 @@ cdef inline int order_levels(Workspace* work, int32_t index, int32_t* orders) ex
     orders += feature.first_code
     for code in range(count):
         orders[code] = NOWHERE
-        if levels[code].weight > 0 or (code > MISSING and T[8]):
+        if levels[code].weight > 0:
             effects[code] = draw_effect(&levels[code], fit, &stream)
             items[placed] = item(0, code)
             placed += 1
