@@ -1,9 +1,10 @@
 """Decides what a column of text holds."""
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest.cli.numbers import AMOUNT, BOOLEAN, NUMBER
-from fastforest.cli.text import Cells, all_fit, fits, normalize, without_gaps
+from fastforest.cli.text import Cells, all_fit, cast_all, fits, normalize, without_gaps
 from fastforest.cli.times import DATE, DURATION
 
 SURE_SHARE = 0.9
@@ -11,22 +12,26 @@ SURE_SHARE = 0.9
 FEW_WORDS, MANY_VALUES = 3, 10
 """Likewise where a few words, however common, stand among many different numbers or dates."""
 PATTERNS = {"number": NUMBER, "datetime": DATE, "duration": DURATION}
-PLAIN_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
-SAMPLE_CELLS = 20_000
+LONGEST_INTEGER = 19
+"""Digits in a 64-bit integer."""
+SAMPLE_CELLS = 2_000
 """Spread over the column. Every cell is then held to the kind that these show."""
 
 
 def infer_content(cells: Cells) -> tuple[str, bool]:
     """What the library will see ("number", "datetime", "duration" or "text"), and whether text
     looks so much like numbers that the user should hear of it."""
-    sample = normalize(without_gaps(_spread(cells.drop_null())), "NFKC").drop_null()
+    sample = _spread(cells).drop_null()
+    is_plain = len(sample) and cast_all(sample, pa.float64()) is not None
+    if not is_plain:
+        sample = normalize(without_gaps(sample), "NFKC").drop_null()
     if not len(sample):
         sample = _spread(without_gaps(cells).drop_null())
-    if not len(sample) or all_fit(sample, BOOLEAN):
-        return ("number" if len(sample) or cells.null_count == len(cells) else "text"), False
+    if not len(sample):
+        return ("number" if cells.null_count == len(cells) else "text"), False
     if _holds_identifiers(cells, sample):
         return "text", False
-    if all_fit(sample, PLAIN_NUMBER):
+    if is_plain or all_fit(sample, BOOLEAN):
         return "number", False
     values, counts = pc.value_counts(sample).flatten()
 
@@ -48,12 +53,15 @@ def infer_content(cells: Cells) -> tuple[str, bool]:
 
 
 def _spread(cells: Cells) -> Cells:
-    step = -(-len(cells) // SAMPLE_CELLS)
-    return cells[::step] if step > 1 else cells
+    return cells[:: max(1, -(-len(cells) // SAMPLE_CELLS))].combine_chunks()
 
 
 def _holds_identifiers(cells: Cells, sample: Cells) -> bool:
     """Whether a cell is like "007", or too long to be told from its neighbours as a number."""
     if pc.any(pc.match_substring_regex(sample, r"\d[.,]\d")).as_py():
         return False
-    return bool(pc.any(fits(cells, r"\s*(?:0\d+|\d{20,})\s*")).as_py())
+    cells = pc.ascii_trim_whitespace(cells)
+    lengths = pc.binary_length(cells)
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+    odd = cells.filter(pc.or_(padded, pc.greater(lengths, LONGEST_INTEGER)))
+    return bool(pc.any(pc.ascii_is_decimal(odd)).as_py())

@@ -67,7 +67,7 @@ def _feature_columns(
     positions = [str(j) for j in range(len(labels))]  # the header that pandas gives an array
     if not is_named and source.names == positions:
         return positions
-    if is_named or all(label in source.names for label in labels):
+    if is_named or set(labels) <= set(source.names):
         columns = [source.find(label, "the model") for label in labels]
         if len(set(columns)) < len(columns):  # "Age" stood in for "age" as well
             absent = [label for label in labels if label not in source.names]

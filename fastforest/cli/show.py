@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     say(f"Task: {'classification' if model._classes else 'regression'} of {target}")
     for labels in model._classes or ():
         say(f"Classes: {listed(labels)}")
-    defaults = default_parameters(type(model))
+    defaults = default_parameters(model.__class__)
     changed = {
         name: value
         for name, value in model.get_params().items()

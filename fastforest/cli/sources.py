@@ -1,15 +1,15 @@
 """A table in a file: its column names, and its rows whole or in batches."""
 
-import csv
 import io
 import os
 import shutil
 import sys
 import tempfile
 import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from fastforest.cli.header import find_header
 from fastforest.cli.messages import counted, listed, quoted
-from fastforest.cli.text import fold
+from fastforest.cli.text import fold, group_by_fold
 
-SEPARATORS = ",;\t|"
 HEAD_LINES = 100
 """The header is among these first lines."""
 BLOCK_BYTES = 1 << 21
@@ -51,8 +51,12 @@ class Source:
 
     def matches(self, name: str) -> list[str]:
         """The columns of just this name, or else of this name in another letter case."""
-        exact = [each for each in self.names if each == name]
-        return exact or [each for each in self.names if each and fold(each) == fold(name)]
+        alike = self._names_by_fold.get(fold(name), [])
+        return [each for each in alike if each == name] or alike
+
+    @cached_property
+    def _names_by_fold(self) -> dict[str, list[str]]:
+        return group_by_fold(filter(None, self.names))
 
     def find(self, name: str, purpose: str) -> str:
         found = self.matches(name)
@@ -121,10 +125,9 @@ class TextSource(Source):
         self._bad_rows: list[Any] = []
         with self._explaining(), self._text() as text:
             lines = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
-            tables = {each: _split_rows(lines, each) for each in separator or SEPARATORS}
-        if not any(tables.values()):
+        if (header := find_header(lines, expected, separator)) is None:
             raise ValueError(f"{label} is empty.")
-        self.separator, self._skipped_lines, self.names = _find_header(tables, expected)
+        self.separator, self._skipped_lines, self.names = header
         if not has_header:
             self.names = [f"column{j + 1}" for j in range(len(self.names))]
             self._skipped_lines = 0
@@ -142,6 +145,7 @@ class TextSource(Source):
             pa.csv.ParseOptions(
                 delimiter=self.separator,
                 newlines_in_values=True,
+                ignore_empty_lines=len(positions) > 1,
                 invalid_row_handler=self._judge_row,
             ),
             pa.csv.ConvertOptions(
@@ -162,7 +166,7 @@ class TextSource(Source):
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, csv.Error, pa.ArrowInvalid, OSError) as error:
+        except (UnicodeError, pa.ArrowInvalid, OSError) as error:
             if self._bad_rows:
                 row = self._bad_rows[0]
                 cause = (
@@ -235,34 +239,6 @@ def _up_to(blocks: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.RecordB
         yield block
         if (n_rows := n_rows - len(block)) <= 0:
             return
-
-
-Rows = list[tuple[int, list[str]]]
-"""The line on which each row ends, and its cells."""
-
-
-def _split_rows(lines: list[str], separator: str) -> Rows:
-    csv.field_size_limit(HEAD_LINES * BLOCK_BYTES)
-    reader = csv.reader(lines, delimiter=separator)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _find_header(tables: dict[str, Rows], expected: Iterable[str]) -> tuple[str, int, list[str]]:
-    """The separator, line and cells of the row that has most of the names that a command needs.
-
-    Among equals it is the first that looks like the rows around it, which passes over titles.
-    """
-    wanted = set(map(fold, expected))
-    ranked = []
-    for separator, rows in tables.items():
-        widths = Counter(len(cells) for _, cells in rows)
-        for line, cells in rows:
-            found = len(wanted.intersection(map(fold, cells)))
-            is_full = 2 * sum(map(bool, cells)) >= len(cells)
-            rank = found, bool(found) or len(cells) > 1, widths[len(cells)], is_full, len(cells)
-            ranked.append((rank, (separator, line, cells)))
-    return max(ranked, key=lambda pair: pair[0])[1]
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def distinct_values(batches: Iterable[Cells]) -> tuple[Cells, int, int]:
         if values is not None and values.type != present.type:  # 1 in one batch, 1.5 in another
             values, present = values.cast(pa.float64()), present.cast(pa.float64())
         if values is None or len(values) <= MAX_CLASSES:
-            earlier = [] if values is None else [values]
+            earlier: list[Cells] = [] if values is None else [values]
             values = pc.unique(pa.chunked_array([*earlier, *present.chunks], present.type))
     return values, n_present, n_rows - n_present
 

@@ -1,7 +1,7 @@
 """Columns of text: tidying cells, and matching them with a model's levels."""
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,6 +28,13 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip().removesuffix(".0").rstrip(".")
 
 
+def group_by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(fold(text), []).append(text)
+    return groups
+
+
 def is_text(cells: Cells) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
@@ -45,7 +52,7 @@ def all_fit(cells: Cells, pattern: str) -> bool:
 def cast_all(cells: Cells, dtype: pa.DataType) -> Cells | None:
     """None unless every cell converts."""
     try:
-        cells.drop_null()[:PROBE_CELLS].cast(dtype)
+        cells[:PROBE_CELLS].cast(dtype)
         return cells.cast(dtype)
     except pa.ArrowInvalid:
         return None
@@ -88,10 +95,8 @@ def respell(cells: Cells, spellings: Mapping[str, str | None]) -> Cells:
 def rarer_spellings(cells: Cells) -> dict[str, str]:
     """Each value that folds to the same as a commoner one, and that one."""
     values, counts = pc.value_counts(cells.drop_null()).flatten()
-    commonest: dict[str, str] = {}
     ranked = values.take(pc.array_sort_indices(counts, order="descending")).to_pylist()
-    pairs = ((value, commonest.setdefault(fold(value), value)) for value in ranked)
-    return {value: usual for value, usual in pairs if value != usual}
+    return {rare: usual for usual, *rarer in group_by_fold(ranked).values() for rare in rarer}
 
 
 class Vocabulary:
@@ -99,9 +104,7 @@ class Vocabulary:
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._levels = set(levels)
-        self._by_fold: dict[str, list[str]] = {}
-        for level in levels:
-            self._by_fold.setdefault(fold(level), []).append(level)
+        self._by_fold = group_by_fold(levels if len(levels) <= MOST_WORDS else ())
         self.n_unseen, self.example = 0, ""
 
     def match(self, cells: Cells, missing: Sequence[str]) -> Cells:

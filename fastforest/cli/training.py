@@ -69,11 +69,12 @@ class TrainingFile:
         if self.target in {*dropped, self._weight, self._group}:
             raise ValueError("The --target column cannot be --drop, --weight or --group as well.")
         others = list(dict.fromkeys(filter(None, (self.target, self._weight, self._group))))
-        self.features = [name for name in source.names if name not in {"", *dropped, *others}]
+        excluded = {"", *dropped, *others}
+        self.features = [name for name in source.names if name not in excluded]
         if not self.features:
             raise ValueError(f"{source.label} has no column to learn from besides the target.")
-        if len(set(self.features)) < len(self.features):
-            source.find(max(self.features, key=self.features.count), "training")
+        for name in self.features:
+            source.find(name, "training")  # which refuses a repeated name
         self._columns = self.features + others
 
     def read(self) -> Rows:

@@ -129,6 +129,13 @@ def test_copied_text_stays_text(run, houses, prices) -> None:
     assert table_of(verbatim)["=note"].tolist() == notes
 
 
+def test_an_empty_line_in_a_lone_column_is_a_row(run) -> None:
+    Path("t.csv").write_text("x,y\n" + "1,a\n,b\n2,c\n" * 10)
+    run("fit t.csv --target y")
+    Path("new.csv").write_text("x\n1\n\n2\n")
+    assert run("predict model.forest new.csv").out == "prediction\na\nb\nc\n"
+
+
 def test_unseen_levels_and_no_rows(run, houses, prices) -> None:
     houses.assign(city="Lima").to_csv("new.csv")
     assert "'city' has 80 cells of no level seen" in run("predict model.forest new.csv").err
