@@ -64,7 +64,7 @@ class Quantiles:
             weights = np.require(weights, requirements=["C", "A"])
         self.forest, self.weights, self.sums = forest, weights, None
         self.targets = np.append(targets, np.nan)  # for a row without mates
-        self.mates = index_mates(forest, leaves.astype(np.int32), count_threads(n_jobs))
+        self.mates = index_mates(forest, leaves, count_threads(n_jobs))
         if weights is not None:
             self.sums = sums = np.zeros(leaves.shape)
             map_on_threads(

@@ -139,7 +139,7 @@ cdef inline void gather_leaves(
         span, leaf = leaf_rows(index, tree, ends[tree * step]), &query.leaves[query.n_leaves]
         if span.count:
             leaf.rows, leaf.count = span.rows, span.count
-            leaf.sums = NULL if sums == NULL else sums + (span.rows - index.rows)
+            leaf.sums = sums + (span.rows - index.rows) if sums != NULL else sums
             leaf.share = 1 / weight_of_first(leaf, leaf.count)
             query.n_leaves += 1
             query.n_mates += span.count

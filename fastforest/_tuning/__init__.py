@@ -1,5 +1,6 @@
 """Chooses `max_features`, `min_samples_leaf` and `max_samples` by out-of-bag score."""
 
+import inspect
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -55,7 +56,7 @@ def tune(
     model = clone(estimator)
     model._check_parameters()
     scoring = model.oob_score if scoring is None else scoring
-    check_parameter("tune", "scoring", scoring, RULES["oob_score"])
+    _check_scoring(scoring)
     examples = model._read_examples(X, y, sample_weight, groups)
     judge = Judge(scoring or True, examples)
     random_state, model.random_state = model.random_state, draw_seed(model.random_state)
@@ -74,6 +75,19 @@ def tune(
     extras = {name: value for name, value in vars(model).items() if is_extra(name, type(model))}
     extras |= {"trials_": trials, "best_params_": dict(trials[0]["params"])}
     return model._adopt(model._forest, model._schema, model._classes, extras)
+
+
+def _check_scoring(scoring: Any) -> None:
+    check_parameter("tune", "scoring", scoring, RULES["oob_score"])
+    if not inspect.isfunction(scoring):
+        return
+    try:
+        inspect.signature(scoring).bind("targets", "predictions")
+    except TypeError:
+        raise ValueError(
+            "Out-of-bag rows have predictions, but no estimator to call: scoring must be a "
+            f"function of (targets, predictions), or come from make_scorer. Got {scoring!r}."
+        ) from None
 
 
 def _resuming(grown: list[Tree]) -> Callable[..., list[Tree]]:

@@ -16,6 +16,9 @@ from fastforest._forest.settings import Outputs
 
 FOLDS = 8
 """Of the jackknife. Each costs two scorings, and eight give the noise to about a quarter."""
+DOUBT = 0.3
+"""Trees' worth of even odds added to each row. Without it, the zeros among a few trees'
+probabilities decide a log loss, which then falls far faster than 1 / trees."""
 REPEATS = 2
 """Weighted scores take this many rows for each one, so that rounding adds little noise."""
 
@@ -58,18 +61,19 @@ class Judge:
             firsts = [np.unique(codes, return_index=True)[1] for codes in self.targets.T]
             self.anchors = np.unique(np.concatenate(firsts))
 
-    def score(self, values: np.ndarray, rows: np.ndarray, outputs: Outputs) -> float:
+    def score(self, guess: Guess, rows: np.ndarray, outputs: Outputs) -> float:
         if len(rows) < 2:
             return math.nan
-        values = values.take(np.concatenate([self.anchors, rows]), axis=0)
-        targets = self.targets.take(np.concatenate([self.anchors, rows]), axis=0)
-        for shares in outputs.split(values[: len(self.anchors)]):
-            shares[~shares.any(axis=1)] = 1 / shares.shape[1]
+        rows = np.concatenate([self.anchors, rows])
+        values, targets = guess.values.take(rows, axis=0), self.targets.take(rows, axis=0)
+        if outputs.of_classes and self.scoring is not True:
+            doubt = (DOUBT / (guess.counts.take(rows) + DOUBT))[:, None]
+            values += doubt * (1 / np.repeat(outputs.sizes, outputs.sizes) - values)
         return float(score_values(self.scoring, values, targets, self.examples.classes, outputs))
 
     def verdict(self, whole: Guess, halves: list[Guess], n_trees: int, outputs: Outputs) -> Verdict:
         rows = self.rows[whole.counts.take(self.rows) > 0]
-        measured = self.score(whole.values, rows, outputs)
+        measured = self.score(whole, rows, outputs)
         if not math.isfinite(measured):
             return Verdict(measured, -math.inf, 0)
 
@@ -77,7 +81,7 @@ class Judge:
             return float(np.mean(1 / guess.counts.take(rows)))
 
         halves = [_filled(half, whole) for half in halves]
-        halved = sum(self.score(half.values, rows, outputs) for half in halves) / 2
+        halved = sum(self.score(half, rows, outputs) for half in halves) / 2
         length = sum(map(noise, halves)) / 2 - noise(whole)
         if length <= 0 or not math.isfinite(halved):
             return Verdict(measured, measured, 0)
@@ -90,7 +94,7 @@ class Judge:
         groups = self.examples.groups
         folds = (rows if groups is None else groups.take(rows)) % FOLDS
         gaps = [
-            self.score(first.values, kept, outputs) - self.score(second.values, kept, outputs)
+            self.score(first, kept, outputs) - self.score(second, kept, outputs)
             for kept in (rows[folds != fold] for fold in range(FOLDS))
         ]
         return float(np.std(gaps) * math.sqrt(FOLDS - 1))
@@ -104,7 +108,9 @@ class Judge:
             codes = zip(self.targets.T, outputs.sizes, strict=True)
             perfect = np.hstack([code[:, None] == np.arange(size) for code, size in codes]) * 1.0
         rows = self.rows[guess.counts.take(self.rows) > 0]
-        if self.score(perfect, rows, outputs) < self.score(guess.values, rows, outputs):
+        if self.score(Guess(perfect, guess.counts), rows, outputs) < self.score(
+            guess, rows, outputs
+        ):
             raise ValueError(
                 f"scoring={self.scoring!r} rates perfect predictions below the forest's, but tune "
                 "looks for the highest score. Negate it, or name a scorer such as "

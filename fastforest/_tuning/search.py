@@ -1,6 +1,7 @@
 """Climbs from the estimator's own setting with a few trees a trial, then races the best trials."""
 
 import math
+import time
 from typing import Any
 
 from fastforest._estimators.ensemble import Ensemble
@@ -25,18 +26,20 @@ class Search:
         self, model: Ensemble, examples: Examples, judge: Judge, deadline: float | None
     ) -> None:
         self.bench = Bench(model, examples, judge)
-        self.budget = Budget(self.bench, deadline)
         self.own = self.bench.new_trial(self.bench.space.start)
         self.trials: dict[Point, Trial] = {self.own.point: self.own}
+        started = time.perf_counter()
+        self.bench.extend(self.own, FIRST_TREES)
+        self.budget = Budget(self.bench, self.own, started, deadline)
 
     def run(self) -> Trial:
         judge, outputs = self.bench.judge, self.bench.outputs
-        self.extend(self.own, FIRST_TREES)
         judge.check_direction(self.own.guesses[0], outputs)
         if self.own.verdict.expected == -math.inf:
             raise ValueError(
-                f"tune cannot compare settings: the out-of-bag score is {self.own.verdict.measured}. "
-                "It needs several rows or groups, and a scoring that is defined on them."
+                "tune cannot compare settings: the out-of-bag score is "
+                f"{self.own.verdict.measured}. It needs several rows or groups, and a scoring "
+                "that is defined on them."
             )
         self.climb()
         best = self.race()
