@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastforest.cli import text
 from fastforest.cli.columns import READERS, ColumnReader
@@ -31,6 +33,7 @@ class NewRows:
         self._labels = schema.labels
         self.columns = _feature_columns(source, schema.labels, schema.names is not None, kept)
         self._missing = [*memory.missing, *missing]
+        self._n_without_values = 0
         contents, trained, self._vocabularies = {}, {}, {}
         for name, label, feature in zip(self.columns, schema.labels, schema.features, strict=True):
             contents[name] = feature.content if feature.content in READERS else "text"
@@ -45,9 +48,15 @@ class NewRows:
         columns = self._reader.read(table)
         for name, vocabulary in self._vocabularies.items():
             columns[name] = vocabulary.match(_as_text(columns[name]), self._missing)
+        if len(columns) > 1 and all(cells.null_count for cells in columns.values()):
+            has_value = reduce(pc.or_, (cells.is_valid() for cells in columns.values()))
+            self._n_without_values += pc.sum(pc.invert(has_value)).as_py()
         return pa.table(list(columns.values()), names=self._labels)
 
-    def warn_of_unseen_levels(self) -> None:
+    def warn_of_oddities(self) -> None:
+        if self._n_without_values:  # such as a row of units under the header
+            rows = counted(self._n_without_values, "row")
+            warnings.warn(f"Predicted {rows} with no value that the model uses.", stacklevel=1)
         for name, vocabulary in self._vocabularies.items():
             if vocabulary.n_unseen:
                 warnings.warn(

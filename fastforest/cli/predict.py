@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
                 for part in (slice(start, start + step) for start in range(0, len(X), step))
             )
             n_rows = write_tables(tables, names, options.output, options.verbatim)
-    rows.warn_of_unseen_levels()
+    rows.warn_of_oddities()
     if options.output not in (None, Path("-")):
         print(printable(f"Wrote {counted(n_rows, 'row')} to {options.output}."), file=sys.stderr)
 

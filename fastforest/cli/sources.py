@@ -23,6 +23,7 @@ from fastforest.cli.header import find_header
 from fastforest.cli.messages import counted, listed, quoted
 from fastforest.cli.text import fold, group_by_fold
 
+TOTALS = ("total", "totals", "grand total", "sum")
 HEAD_LINES = 100
 """The header is among these first lines."""
 BLOCK_BYTES = 1 << 21
@@ -197,6 +198,10 @@ class TextSource(Source):
                     yield filled
         if table is not None:
             self._check_end(table)
+            if word := _totals_label(table):
+                warnings.warn(
+                    f"The last row starts with {word}, but is read as data.", stacklevel=1
+                )
         if n_blank:
             warnings.warn(f"Left out {counted(n_blank, 'row')} of only empty cells.", stacklevel=1)
 
@@ -206,6 +211,9 @@ class TextSource(Source):
         with self._explaining():
             table = pa.csv.read_csv(self._stream(), *self._options())
         self._check_end(table)
+        if word := _totals_label(table):  # in training, a row with a target far from all others
+            warnings.warn(f"Left out the last row, which starts with {word}.", stacklevel=1)
+            table = table[:-1]
         return self._filled_rows(table, columns)
 
     def _text(self) -> io.TextIOWrapper:
@@ -232,6 +240,16 @@ class TextSource(Source):
             if pc.all(filled).as_py():
                 return chosen
         return chosen.filter(filled)
+
+
+def _totals_label(table: pa.Table) -> str | None:
+    """The quoted word that starts the last row, if it marks a spreadsheet's sums."""
+    filled = (cells for cells in table.columns if len(cells) > 2 and cells[-1].is_valid)
+    if (cells := next(filled, None)) is None:
+        return None
+    word = cells[-1].as_py()
+    is_label = fold(word).rstrip(":") in TOTALS and pc.index(cells, word).as_py() == len(cells) - 1
+    return quoted(word) if is_label else None
 
 
 def _up_to(blocks: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.RecordBatch]:

@@ -12,13 +12,11 @@ from fastforest._forest.threads import map_on_threads
 from fastforest.cli import text
 from fastforest.cli.columns import ColumnReader
 from fastforest.cli.inference import infer_content
-from fastforest.cli.messages import counted, quoted
+from fastforest.cli.messages import counted, listed, quoted
 from fastforest.cli.sources import Source
 from fastforest.cli.spelling import Spelling
 from fastforest.cli.targets import as_targets, choose_task, distinct_values, has_value
 from fastforest.cli.text import Cells
-
-TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -76,11 +74,17 @@ class TrainingFile:
         for name in self.features:
             source.find(name, "training")  # which refuses a repeated name
         self._columns = self.features + others
+        self._empty: list[str] = []
 
     def read(self) -> Rows:
         """The whole file at once."""
-        table = _without_totals(self._source.read(self._columns))
+        table = self._source.read(self._columns)
         self._infer_contents(table)
+        if self._source.separator:  # nothing says whether such a column is for numbers or text
+            self._empty = [name for name in self.features if table[name].null_count == len(table)]
+            self.features = [name for name in self.features if name not in self._empty]
+            if not self.features:
+                raise ValueError(f"{self._source.label} has no values besides the target's.")
         columns = self._reader().read(table, self._n_threads)
         self._choose_task(distinct_values([self._tidy(self.target, columns[self.target])]))
         if self.task == "classification" and pa.types.is_boolean(columns[self.target].type):
@@ -121,6 +125,8 @@ class TrainingFile:
                 )
 
     def _content(self, name: str, cells: Cells) -> tuple[str, bool]:
+        if name == self.target and pa.types.is_nested(cells.type):
+            raise ValueError(f"The target {quoted(name)} holds {cells.type}. Check --target.")
         is_quantity = name == self.target and self._request.task == "regression"
         if name in self._numeric or name == self._weight or is_quantity:
             return "number", False
@@ -178,6 +184,7 @@ class TrainingFile:
         return [
             *[f"{counted(self.n_unlabelled, 'row')} without a target"] * (self.n_unlabelled > 0),
             *[f"{counted(n_unnamed, 'column')} without a name"] * (n_unnamed > 0),
+            *[f"the empty {listed(self._empty)}"] * bool(self._empty),
         ]
 
 
@@ -187,18 +194,6 @@ def _as_written(cells: Cells, truths: Cells) -> Cells:
         return truths
     cells = text.blank(text.tidy(cells), truths.is_null())
     return text.respell(cells, text.rarer_spellings(cells))
-
-
-def _without_totals(table: pa.Table) -> pa.Table:
-    """A spreadsheet's sums would be one row with a target far from all others."""
-    last = (cells for cells in table.columns if len(cells) and cells[-1].is_valid)
-    if (cells := next(last, None)) is None or not text.is_text(cells):
-        return table
-    word = cells[-1].as_py()
-    if text.fold(word).rstrip(":") not in TOTALS or pc.index(cells, word).as_py() < len(cells) - 1:
-        return table
-    warnings.warn(f"Left out the last row, which starts with {quoted(word)}.", stacklevel=1)
-    return table[:-1]
 
 
 def _warn_of_spellings(name: str, cells: Cells, ignore_case: bool) -> None:

@@ -17,6 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from fastforest._storage.atomic import replacing
+from fastforest.cli.messages import quoted
 from fastforest.cli.text import Cells, fits, is_text
 
 FORMULA = r"^\s*[-+=@]"
@@ -67,7 +68,7 @@ class _TextWriter:
         self._file, self._separator, self._verbatim = file, separator, verbatim
 
     def write(self, table: pa.Table) -> None:
-        columns = [self._text(cells) for cells in table.columns]
+        columns = [self._text(name, table[name]) for name in table.column_names]
         structural = f'["\r\n{self._separator}]'
         needs_quotes = any(
             pc.any(pc.match_substring_regex(cells, structural)).as_py()
@@ -80,10 +81,15 @@ class _TextWriter:
         )
         pa.csv.write_csv(pa.table(columns, names=table.column_names), self._file, options)
 
-    def _text(self, cells: Cells) -> Cells:
+    def _text(self, name: str, cells: Cells) -> Cells:
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cells
-        cells = cells.cast(pa.string())
+        try:
+            cells = cells.cast(pa.string())
+        except pa.ArrowException:
+            raise ValueError(
+                f"Column {quoted(name)} holds {cells.type}, which only a .parquet --output can."
+            ) from None
         formulas = pc.match_substring_regex(cells, FORMULA)
         if self._verbatim or not pc.any(formulas).as_py():
             return cells

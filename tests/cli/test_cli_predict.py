@@ -136,6 +136,15 @@ def test_an_empty_line_in_a_lone_column_is_a_row(run) -> None:
     assert run("predict model.forest new.csv").out == "prediction\na\nb\nc\n"
 
 
+def test_rows_of_units_and_totals_are_reported(run, houses, prices) -> None:
+    header, rows = Path("houses.csv").read_text("utf-8").split("\n", 1)
+    Path("new.csv").write_text(f"{header}\n,,,-,,$\n{rows}Total,,,9,,9\n", "utf-8")
+    outcome = run("predict model.forest new.csv")
+    assert table_of(outcome.out).prediction[1:-1].tolist() == prices
+    assert "1 row with no value" in outcome.err
+    assert "last row starts with 'Total'" in outcome.err
+
+
 def test_unseen_levels_and_no_rows(run, houses, prices) -> None:
     houses.assign(city="Lima").to_csv("new.csv")
     assert "'city' has 80 cells of no level seen" in run("predict model.forest new.csv").err

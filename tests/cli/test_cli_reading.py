@@ -136,6 +136,7 @@ LAYOUTS = {
     "separator line": lambda text: "sep=,\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n\n  \n,,,,,\n", 3),
     "empty column": lambda text: text.replace("\n", ",\n"),
+    "empty named column": lambda text: text.replace("\n", ",\n").replace(",\n", ",notes\n", 1),
     "header in capitals": lambda text: re.sub("^.*", lambda line: line[0].upper(), text),
     "totals": lambda text: text + "Total,,,9,,99\n",
 }
