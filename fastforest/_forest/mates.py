@@ -9,13 +9,13 @@ from fastforest._kernels.mates import Mates
 
 
 def index_mates(forest: Forest, leaves: np.ndarray, n_threads: int) -> Mates:
-    """From trees x rows of int32 leaf numbers, where -1 leaves a row out of a tree.
+    """From trees x rows of leaf numbers, where -1 leaves a row out of a tree.
 
     Kernels query it with `add_mates` or `leaf_rows` of `_kernels/mates.pxd`.
     """
     mates = Mates([len(tree.counts) for tree in forest.trees], leaves.shape[1])
     map_on_threads(
-        lambda tree: mates.fill(tree, np.ascontiguousarray(leaves[tree])),
+        lambda tree: mates.fill(tree, np.ascontiguousarray(leaves[tree], np.int32)),
         range(len(forest.trees)),
         n_threads if leaves.shape[1] > THREAD_ROWS else 1,
     )

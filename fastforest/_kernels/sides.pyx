@@ -79,3 +79,19 @@ def round_rows(Table table not None, Py_ssize_t start, Py_ssize_t stop, out):
             for column in range(width):
                 read_values(column_at(cells, column), start, count, matrix + column, width)
             start, matrix = start + count, matrix + count * width
+
+
+def fill_tiles(Reader reader not None, Py_ssize_t start, Py_ssize_t stop, tiles):
+    """Copies rows into float32 `tiles`, blocks x columns x the rows of a block."""
+    cdef const Source* source = &reader.source
+    cdef Py_ssize_t width = source.n_columns, block_rows = tiles.shape[2], i, column
+    cdef float* out = <float*>address(tiles, np.float32, len(tiles) * width * block_rows)
+    if not 0 <= start <= stop <= min(source.cells.n_rows, start + len(tiles) * block_rows):
+        raise IndexError("range outside the table")
+    with nogil:
+        for i in range(stop - start):
+            for column in range(width):
+                out[(i // block_rows * width + column) * block_rows + i % block_rows] = (
+                    sparse_cell(source, start + i, column) if source.matrix == NULL
+                    else source.matrix[(start + i) * width + column]
+                )

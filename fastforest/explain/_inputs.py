@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._data import Schema, Values
+from fastforest._data import FIRST_LEVEL_CODE, Schema, Values
 from fastforest._estimators.base import Model
 from fastforest._forest.forest import Forest
 
@@ -52,6 +52,32 @@ def column_values(values: Values, column: int) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return values[:, column]
     return values[:, [column]].toarray()[:, 0]
+
+
+def as_numbers(schema: Schema, values: Values, column: int) -> np.ndarray:
+    """One column as floats. A level is its position, and a time is in microseconds."""
+    numbers = column_values(values, column).astype(float)
+    if not schema.n_codes[column]:
+        return numbers
+    return np.where(numbers < FIRST_LEVEL_CODE, np.nan, numbers - FIRST_LEVEL_CODE)
+
+
+def as_given(schema: Schema, column: int, numbers: np.ndarray) -> np.ndarray:
+    """Finite results of `as_numbers` as the levels, times or numbers that they stand for."""
+    levels, kind = schema.levels[column], schema.kinds[column]
+    if levels is not None:
+        return levels[numbers.astype(np.intp)]
+    if kind == "number":
+        return numbers
+    return numbers.astype("datetime64[us]" if kind == "datetime" else "timedelta64[us]")
+
+
+def as_text(values: np.ndarray) -> list[str]:
+    if values.dtype.kind == "M":
+        return np.datetime_as_string(values, "auto").tolist()
+    if values.dtype.kind == "m":
+        values = values.astype("timedelta64[us]")
+    return [str(value) for value in values.tolist()]
 
 
 def output_names(model: Any) -> list[str]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from fastforest._data import read_labels
 from fastforest._forest.aggregation import THREAD_WALKS, each_leaf
@@ -61,6 +62,35 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
     if reference is None:
         return nearest(model, leaves, top_k)
     return nearest(model, find_leaves(model, reference), top_k, leaves)
+
+
+def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
+    """Rows x 2: the classical scaling of all proximities, in which rows that are near lie close.
+
+    The squared distance between two rows stands for 2 (1 - their proximity).
+    """
+    return scale_leaves(model, find_leaves(model, X))
+
+
+def scale_leaves(model: Any, leaves: np.ndarray) -> np.ndarray:
+    """Proximities are the products of the rows' leaf indicators, so they need never be formed."""
+    n_trees, n_rows = leaves.shape
+    if n_rows < 3:
+        raise ValueError(f"A map of proximities needs at least 3 rows. X has {n_rows}.")
+    if (leaves == leaves[:, :1]).all():
+        return np.zeros((n_rows, 2))
+    firsts = np.cumsum([0, *(len(tree.counts) for tree in model._forest.trees)])
+    columns, starts = (leaves.T + firsts[:-1]).ravel(), n_trees * np.arange(n_rows + 1)
+    marks = sparse.csr_array((np.ones(leaves.size), columns, starts), (n_rows, firsts[-1]))
+
+    def centred_product(vector: np.ndarray) -> np.ndarray:
+        product = marks @ (marks.T @ (vector - vector.mean())) / n_trees
+        return product - product.mean() + vector  # the identity keeps low ranks solvable
+
+    start = np.random.default_rng(0).normal(size=n_rows)
+    sizes, axes = eigsh(LinearOperator((n_rows, n_rows), centred_product), 2, v0=start, tol=1e-8)
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
+    return (axes * np.sqrt(np.maximum(sizes - 1, 0)))[:, ::-1]
 
 
 def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.ndarray:

@@ -3,21 +3,22 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
 
-from fastforest._data import FIRST_LEVEL_CODE, Schema, Values, n_rows
-from fastforest._forest.forest import Forest
+from fastforest._data import Schema, Values, n_rows
 from fastforest._forest.permutation import open_reader, voiced_tree
-from fastforest._forest.statistics import NodeTable, describe
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels import chosen_build
 from fastforest._kernels.arrays import Cancel
-from fastforest.explain._inputs import column_values, output_names, read_rows
+from fastforest._kernels.branches import most_features
+from fastforest._kernels.sides import fill_tiles
+from fastforest._kernels.structure import preorder
+from fastforest.explain._inputs import as_given, as_numbers, as_text, output_names, read_rows
 
 if TYPE_CHECKING:
     from fastforest._kernels import shapley
@@ -26,15 +27,26 @@ else:
 
 VECTOR_ROWS = 4
 """The doubles in the widest vector. A block of rows is a multiple of it."""
-BLOCK_ROWS = 64
-"""Share a node's divisions. Measured: 32 is slower on few columns, and 128 on many."""
+BLOCK_ROWS = 128
+"""Share each split's bookkeeping. On california 32 take half as long again, and 64 a fifth."""
 SPAN_ROWS = 2_048
 """Share the preparation of each tree, which costs as much as some ten rows."""
-SPAN_VALUES = 1 << 22
-"""Held by each thread, which bounds the rows of a span when columns or classes are many."""
+HELD_VALUES = 1 << 22
+"""By each thread, as results and again as scratch. Wide tables and deep trees get fewer rows."""
+SLOTS = 16
+"""About how many nodes' values the kernel holds at once: the logarithm of a tree's size."""
 POINTS_PER_ROOT = 4.5
 """With d features on a path, q points err by about exp(-2 q**2 / d). This many times sqrt(d) err
 by less than rounding, and beyond 80 features are fewer than the d / 2 that are exact."""
+
+
+class Survey(NamedTuple):
+    """Of one tree."""
+
+    depth: int
+    n_points: int
+    """Of a quadrature that is exact on all its paths."""
+    mean: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,20 +66,12 @@ class ShapValues:
         return f"<ShapValues of shape {self.values.shape}>"
 
     @property
-    def names(self) -> list[str]:
-        return self.feature_names
-
-    @property
     def data(self) -> np.ndarray:
         """Rows x features as floats. A level is its position, and a time is in microseconds."""
         if sparse.issparse(self._rows):
             return self._rows.toarray().astype(float)  # type: ignore[union-attr]
-        columns = [column_values(self._rows, j) for j in range(self._schema.n_columns)]
-        data = np.stack(columns, axis=1, dtype=float)
-        for j in np.flatnonzero(self._schema.n_codes):
-            data[:, j] = np.where(data[:, j] < FIRST_LEVEL_CODE, np.nan, data[:, j])
-            data[:, j] -= FIRST_LEVEL_CODE
-        return data
+        columns = [as_numbers(self._schema, self._rows, j) for j in range(self._schema.n_columns)]
+        return np.stack(columns, axis=1)
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, which is what the functions in `shap.plots` take."""
@@ -75,13 +79,10 @@ class ShapValues:
 
         data = self.data
         shown = data.astype(object)
-        for j, feature in enumerate(self._schema.features):
-            present = ~np.isnan(data[:, j])
-            if feature.levels is not None:
-                shown[present, j] = feature.levels.values[data[present, j].astype(int)].astype(str)
-            elif feature.kind != "number":
-                unit = "M8[us]" if feature.kind == "datetime" else "m8[us]"
-                shown[present, j] = list(map(str, data[present, j].astype(unit).tolist()))
+        for j, kind in enumerate(self._schema.kinds):
+            if kind != "number":
+                present = np.isfinite(data[:, j])
+                shown[present, j] = as_text(as_given(self._schema, j, data[present, j]))
         return shap.Explanation(
             self.values,
             self.base_values,
@@ -110,41 +111,46 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     n_outputs = 1 if forest.outputs.sizes == (2,) else width
     values = np.empty((n_rows(rows), n_columns, width))
     reader, cancel = open_reader(rows, forest.n_codes, n_threads), Cancel()
+    if f"shap {method}" not in model._derived:
+        model._derived[f"shap {method}"] = map_on_threads(
+            lambda index: _survey(voiced_tree(forest, index, method), n_columns),
+            range(len(forest.trees)),
+            n_threads,
+        )
+    surveys: list[Survey] = model._derived[f"shap {method}"]
+    path_values = max(each.n_points * (each.depth + n_outputs * SLOTS) for each in surveys)
+    most_rows = max(VECTOR_ROWS, min(BLOCK_ROWS, HELD_VALUES // path_values))
 
-    def explain(span: tuple[int, int]) -> np.ndarray:
+    def explain(span: tuple[int, int]) -> None:
         count = span[1] - span[0]
-        n_blocks = -(-count // BLOCK_ROWS)
+        n_blocks = -(-count // most_rows)
         block_rows = -(-count // (n_blocks * VECTOR_ROWS)) * VECTOR_ROWS
         tiles = np.zeros((n_blocks, n_columns, block_rows), np.float32)
-        sums, base = np.zeros((n_blocks, n_columns, n_outputs, block_rows)), np.zeros(width)
-        shapley.fill_tiles(reader, *span, tiles)
-        for index in range(len(forest.trees)):
-            tree = voiced_tree(forest, index, method)
-            shape, rule = _prepare(forest, index)
-            shapley.add_values(reader, tree, shape, rule, *span, tiles, sums, cancel)
-            base += _mean_value(tree) if span[0] == 0 else 0
+        sums = np.zeros((n_blocks, n_columns, n_outputs, block_rows))
+        fill_tiles(reader, *span, tiles)
+        for index, survey in enumerate(surveys):
+            tree, rule = voiced_tree(forest, index, method), _quadrature(survey.n_points)
+            shapley.add_values(reader, tree, rule, *span, tiles, sums, cancel)
         by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_columns, n_outputs)[:count]
-        values[slice(*span), :, :n_outputs] = by_row / len(forest.trees)
-        return base / len(forest.trees)
+        values[slice(*span), :, :n_outputs] = by_row / len(surveys)
 
-    most = min(SPAN_ROWS, max(VECTOR_ROWS, SPAN_VALUES // (n_columns * n_outputs)))
+    most = min(SPAN_ROWS, max(VECTOR_ROWS, HELD_VALUES // (n_columns * n_outputs)))
     n_threads = min(n_threads, -(-len(values) // VECTOR_ROWS))
-    base = map_on_threads(explain, even_spans(len(values), most, n_threads), n_threads, cancel)[0]
+    map_on_threads(explain, even_spans(len(values), most, n_threads), n_threads, cancel)
     if n_outputs < width:
         values[..., 1] = 0 - values[..., 0]
-    bases = np.tile(base, (len(values), 1))
+    bases = np.tile(np.mean([each.mean for each in surveys], axis=0), (len(values), 1))
     if width == 1 and not forest.outputs.of_classes:
         values, bases = values[..., 0], bases[:, 0]
     schema = model._schema
     return ShapValues(values, bases, list(schema.labels), output_names(model), rows, schema)
 
 
-def _prepare(forest: Forest, index: int) -> tuple[NodeTable, tuple[np.ndarray, np.ndarray]]:
-    """A tree's shape and weights, and a quadrature that is exact on its paths."""
-    tree = forest.trees[index]
-    shape = describe(tree, forest.outputs, with_values=False)
-    most = shapley.most_features(tree, shape.sources, shape.rights, len(forest.n_codes))
-    return shape, _quadrature(math.ceil(min(most / 2, POINTS_PER_ROOT * math.sqrt(most))) or 1)
+def _survey(tree: Tree, n_columns: int) -> Survey:
+    sources, rights, depth = preorder(tree.nodes, tree.root)
+    most = most_features(tree, sources, rights, n_columns)
+    n_points = max(1, math.ceil(min(most / 2, POINTS_PER_ROOT * math.sqrt(most))))
+    return Survey(depth, n_points, _mean_value(tree))
 
 
 @cache

@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def most_features(tree: Any, sources: np.ndarray, rights: np.ndarray, n_columns: int) -> int: ...
+def branch_weights(tree: Any, sources: np.ndarray, rights: np.ndarray) -> np.ndarray: ...

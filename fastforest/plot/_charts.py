@@ -1,0 +1,153 @@
+"""Draws what `fastforest.explain` works out."""
+
+from typing import Any
+
+import numpy as np
+
+from fastforest import explain
+from fastforest._data import read_labels, read_targets
+from fastforest._estimators.display import score_name, shorten
+from fastforest.explain._dependence import spread_rows
+from fastforest.explain._inputs import as_text, check_count, forest_of
+from fastforest.explain._proximity import find_leaves, scale_leaves
+from fastforest.plot._canvas import (
+    HEIGHT,
+    N_COLOURS,
+    PLAIN,
+    add_legend,
+    list_height,
+    name_lines,
+    open_axes,
+)
+
+DURATION_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"}
+
+
+def importances(source: Any, X: Any = None, y: Any = None, *, top: int = 20, ax: Any = None) -> Any:
+    """The `top` importances as bars, with error bars of two standard errors.
+
+    `source` is a result of `explain.oob_importance`, or a model with its training data. A model
+    alone shows its `feature_importances_`, which have no error bars.
+    """
+    top = check_count("top", top)
+    if X is not None or y is not None:
+        source = explain.oob_importance(source, X, y)
+    label = "Rise in out-of-bag error when permuted"
+    if isinstance(source, explain.Importances):
+        names, means, errors = source.names, source.mean, 2 * source.stderr
+        label += " (± 2 s.e.)"
+    else:
+        forest_of(source)
+        names, means, errors = source._schema.labels, source.feature_importances_, None
+        if getattr(source, "importance", None) != "permutation":
+            label = "Share of the drop in impurity"
+    order = np.argsort(-means, kind="stable")[:top]
+    ax = open_axes(ax, height=list_height(len(order)))
+    ax.barh(range(len(order)), means[order], 0.7, xerr=None if errors is None else errors[order])
+    ax.axvline(0, color="black", linewidth=0.8)
+    name_lines(ax, [names[j] for j in order])
+    ax.set_xlabel(label)
+    return ax
+
+
+def oob_curve(
+    source: Any, X: Any = None, y: Any = None, *, scoring: Any = None, ax: Any = None
+) -> Any:
+    """The out-of-bag score against the number of trees.
+
+    `source` is a result of `explain.oob_curve`, or a model with its training data.
+    """
+    name = scoring if isinstance(scoring, str) else "score"
+    if hasattr(source, "fit"):
+        if X is None or y is None:
+            raise ValueError("The out-of-bag curve of a model needs its training data, X and y.")
+        scores = explain.oob_curve(source, X, y, scoring)
+        name = score_name(source, source.oob_score if scoring is None else scoring)
+    else:
+        scores = np.asarray(source, float)
+    if scores.ndim != 1:
+        raise ValueError(f"Expected one score for each tree, got shape {scores.shape}.")
+    ax = open_axes(ax)
+    ax.plot(np.arange(1, len(scores) + 1), scores, marker="o" if len(scores) == 1 else "")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set_xlabel("Trees")
+    ax.set_ylabel(f"Out-of-bag {name}", **PLAIN)
+    ax.grid(alpha=0.3)
+    return ax
+
+
+def partial_dependence(
+    model: Any, X: Any, feature: Any, *, grid_size: int = 40, max_rows: int = 2_000, ax: Any = None
+) -> Any:
+    """The mean prediction against one column; see `explain.partial_dependence`.
+
+    Two classes show the second. Of more than ten classes or outputs, those that move most show.
+    """
+    result = explain.partial_dependence(model, X, feature, grid_size=grid_size, max_rows=max_rows)
+    shown = np.sort(np.argsort(-np.ptp(result.average, axis=0), kind="stable")[:N_COLOURS])
+    if model._forest.outputs.sizes == (2,):
+        shown = shown[1:]
+    names, average = [result.output_names[k] for k in shown], result.average[:, shown]
+    label = "Mean prediction" if model._classes is None else "Mean probability"
+    if model._classes is not None and len(names) == 1:
+        label += f" of {shorten(names[0])}"
+    grid, name = result.grid, shorten(result.name)
+    if result.has_levels:
+        order = np.arange(len(grid))
+        if model._schema.kinds[model._schema.labels.index(result.name)] == "category":
+            order = np.argsort(-average[:, 0], kind="stable")
+        ax = open_axes(ax, height=max(list_height(len(grid)), HEIGHT * (len(names) > 1)))
+        lines = ax.plot(average[order], range(len(grid)), "o")
+        name_lines(ax, as_text(grid[order]))
+        ax.set_xlabel(label, **PLAIN)
+        ax.set_ylabel(name, **PLAIN)
+    else:
+        if grid.dtype.kind == "m":
+            in_units = {unit: grid / np.timedelta64(1, u) for unit, u in DURATION_UNITS.items()}
+            unit = next((u for u in in_units if np.abs(in_units[u]).max() >= 2), "seconds")
+            grid, name = in_units[unit], f"{name} ({unit})"
+        ax = open_axes(ax)
+        lines = ax.plot(grid, average, marker=".")
+        if grid.dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.set_xlabel(name, **PLAIN)
+        ax.set_ylabel(label, **PLAIN)
+    ax.grid(alpha=0.3)
+    if len(names) > 1:
+        add_legend(ax, lines, names)
+    return ax
+
+
+def proximity_map(
+    model: Any, X: Any, y: Any = None, *, max_rows: int = 5_000, ax: Any = None
+) -> Any:
+    """The rows as points that lie close if they often share a leaf; at most `max_rows` are drawn.
+
+    Colours are `y`, or else the predictions; with several outputs, the first.
+    """
+    leaves = find_leaves(model, X)
+    count = leaves.shape[1]
+    rows = spread_rows(count, max_rows)
+    targets = model.predict(X) if y is None else y
+    if model._classes is None:
+        classes, colours = None, read_targets(targets, count)
+    else:
+        classes, colours = read_labels(targets, count)
+    points, colours = scale_leaves(model, leaves[:, rows]), colours[rows, 0]
+    ax = open_axes(ax, height=1.2 * HEIGHT)
+    style = {"s": 24 if len(rows) < 500 else 8, "alpha": 0.7, "linewidths": 0}
+    if classes is None:
+        dots = ax.scatter(*points.T, c=colours, **style)
+        ax.figure.colorbar(dots, ax=ax, label="Prediction" if y is None else "Target")
+    else:
+        common = np.sort(np.argsort(-np.bincount(colours), kind="stable")[:N_COLOURS])
+        handles = [ax.scatter(*points[colours == code].T, zorder=2, **style) for code in common]
+        names = as_text(classes[0][common])
+        if (others := ~np.isin(colours, common)).any():
+            handles.append(ax.scatter(*points[others].T, color="lightgrey", **style))
+            names.append("(others)")
+        add_legend(ax, handles, names)
+    ax.set(xlabel="First scaling coordinate", ylabel="Second scaling coordinate")
+    return ax
