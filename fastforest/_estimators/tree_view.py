@@ -52,6 +52,10 @@ class TreeView:
         self.value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         for output, values in enumerate(self._outputs.split(table.values)):
             self.value[:, output, : values.shape[1]] = values
+        if self._outputs.of_classes:  # shares summed upward miss count / weight by a rounding
+            counts = self.value * table.weights[:, None, None]
+            whole = np.isclose(counts, counts.round(), 1e-13, 0) & is_split[:, None, None]
+            np.divide(counts.round(), table.weights[:, None, None], self.value, where=whole)
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False

@@ -13,6 +13,11 @@ def builder(name):
     return lambda **parameters: getattr(fastforest, name)(**defaults | parameters)
 
 
+@pytest.fixture(autouse=True)
+def _seed_unseeded_models():
+    np.random.seed(0)
+
+
 @pytest.fixture(params=FORESTS)
 def any_forest(request):
     """Builds a small seeded forest of each class in turn."""

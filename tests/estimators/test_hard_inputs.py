@@ -29,7 +29,7 @@ LADDERS = {
     "int64": np.iinfo(np.int64).min + STEPS,
     "uint64": np.iinfo(np.uint64).max - STEPS.astype(np.uint64),
     "int32": (2**30 + STEPS).astype(np.int32),
-    "nanoseconds": np.datetime64("2030-01-01", "ns") + STEPS,
+    "nanoseconds": np.datetime64("2030-01-01", "ns") + STEPS.astype("m8[ns]"),
     "durations": (STEPS - 2**62).astype("m8[ns]"),
 }
 

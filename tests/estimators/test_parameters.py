@@ -41,7 +41,7 @@ def test_a_tree_is_scikit_learns_tree(task, criterion, n_outputs, rule):
     X, weights = random.random((300, 3), np.float32), random.uniform(0.5, 2, 300)
     y = (2 * X[:, :n_outputs] + X[:, 2:] + random.random((300, n_outputs))).squeeze()
     y = y.astype(int) if task == "Classifier" else y
-    parameters = {"criterion": criterion, "min_samples_leaf": 15} | rule
+    parameters = {"criterion": criterion, "min_samples_leaf": 15, "random_state": 0} | rule
     ours, theirs = (
         getattr(library, f"DecisionTree{task}")(**parameters).fit(X, y, weights).tree_
         for library in (fastforest, sklearn.tree)
@@ -56,11 +56,11 @@ def test_a_tree_is_scikit_learns_tree(task, criterion, n_outputs, rule):
 def test_the_pruning_path_is_scikit_learns(noisy):
     X, weights = noisy[0].astype(np.float32), np.random.default_rng(1).uniform(1, 2, 300)
     ours, theirs = (
-        kind(min_samples_leaf=15).cost_complexity_pruning_path(X, noisy[1], weights)
+        kind(min_samples_leaf=15, random_state=0).cost_complexity_pruning_path(X, noisy[1], weights)
         for kind in (DecisionTreeClassifier, sklearn.tree.DecisionTreeClassifier)
     )
-    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-12)
-    assert_allclose(ours.impurities, theirs.impurities)
+    for name in ("ccp_alphas", "impurities"):  # rounding makes scikit-learn split some pure nodes
+        assert_allclose(*(path[name][path.ccp_alphas > 1e-12] for path in (ours, theirs)))
 
 
 def test_forests_pass_their_stopping_rules_on(any_forest, noisy):
