@@ -74,6 +74,10 @@ class Persistent:
                 name: array.joined() if isinstance(array, Pieces) else array
                 for name, array in fit["trees"].items()
             }
+            # A refit drops these, and keeps what the user has set.
+            fit["adopted"] = [
+                name for name in vars(self)["_derived"]["adopted"] if name in attributes
+            ]
         return {"version": FORMAT_VERSION, "attributes": attributes, "fit": fit}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -82,8 +86,9 @@ class Persistent:
             check_version(state["version"], subject)
             attributes = default_parameters(library_class(type(self))) | state["attributes"]
             vars(self).update(attributes)
-            if state["fit"] is not None:
-                self._restore_fit(decode_fitted(state["fit"]), attributes)
+            if (fit := state["fit"]) is not None:
+                adopted = {name: attributes[name] for name in fit["adopted"]}
+                self._restore_fit(decode_fitted(fit), adopted)
 
 
 def library_class(kind: type) -> type:

@@ -88,7 +88,7 @@ def check_trees(extents, nodes, exact, labels, n_codes, int32_t width):
     `extents` has a row a tree, in [0, 2**30]: its root, and how many nodes, exact thresholds,
     labels and rows of values it has. The other arrays hold the trees' parts end to end.
     """
-    cdef Py_ssize_t n_trees = len(extents), index
+    cdef Py_ssize_t n_trees = len(extents), index = 0
     cdef const Extent* extent = <const Extent*>address(extents, np.int64, 5 * n_trees)
     _, n_nodes, n_exact, n_labels, _ = extents.sum(axis=0)
     cdef const Node* node = <const Node*>address(nodes, NODE, n_nodes)
@@ -100,7 +100,7 @@ def check_trees(extents, nodes, exact, labels, n_codes, int32_t width):
     cdef Buffer scratch = Buffer(NULL, 0, 0)
     cdef Branch* queue = <Branch*>reserve(&scratch, (extents[:, 1].max() + 1) * sizeof(Branch))
     with nogil:
-        for index in range(n_trees):
+        while index < n_trees:
             fault = fault_in_splits(node, cut, extent, codes, n_columns)
             if not forms_tree(node, extent.n_splits, extent.root, queue) or (
                 extent.root and not extent.n_splits
@@ -111,7 +111,7 @@ def check_trees(extents, nodes, exact, labels, n_codes, int32_t width):
             if fault != NULL:
                 break
             node, cut, label = node + extent.n_splits, cut + extent.n_exact, label + extent.n_labels
-            extent += 1
+            extent, index = extent + 1, index + 1
     release(&scratch)
     if fault != NULL:
         raise ValueError(f"in tree {index}, {fault.decode()}")

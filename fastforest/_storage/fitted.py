@@ -26,7 +26,7 @@ def encode_fitted(forest: Forest, schema: Schema, classes: list[np.ndarray] | No
     outputs = forest.outputs
     return {
         "schema": list(schema.to_state()),
-        "classes": classes and [list(encode_values(labels)) for labels in classes],
+        "classes": None if classes is None else [list(encode_values(each)) for each in classes],
         "formula": next(name for name, code in FORMULAS.items() if code == outputs.formula),
         "n_outputs": len(outputs.sizes),
         "trees": encode_trees(forest.trees, outputs.width),

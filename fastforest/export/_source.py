@@ -50,6 +50,9 @@ class Source:
     def views(self) -> Iterator[tuple[Tree, TreeView]]:
         return zip(self.forest.trees, map(self.view, range(self.n_trees)), strict=True)
 
+    def plain_classes(self) -> list[list[Any]] | None:
+        return None if self.classes is None else list(map(plain, self.classes))
+
     def description(self) -> str:
         """JSON for whoever feeds the exported model without this library."""
         schema = self.schema
@@ -57,8 +60,7 @@ class Source:
             {"name": name, "kind": kind} | ({} if levels is None else {"levels": plain(levels)})
             for name, kind, levels in zip(schema.labels, schema.kinds, schema.levels, strict=True)
         ]
-        classes = self.classes and list(map(plain, self.classes))
-        return json.dumps({"columns": columns, "classes": classes})
+        return json.dumps({"columns": columns, "classes": self.plain_classes()})
 
 
 def plain(values: np.ndarray) -> list[Any]:

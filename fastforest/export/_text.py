@@ -48,7 +48,7 @@ class _Rules:
         self.tree, self.view = source.forest.trees[index], source.view(index)
         self.ranges = place_ranges(self.view, self.schema.n_codes)
         self.firsts = first_codes(source.forest)
-        self.classes = source.classes and list(map(plain, source.classes))
+        self.classes = source.plain_classes()
         self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
         self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
         self.residuals = {}
@@ -99,11 +99,11 @@ class _Rules:
         start, stop = places.searchsorted(
             self.ranges[node, :2] if on_left else self.ranges[node, 1:]
         )
-        codes, levels = sorted(codes[start:stop].tolist()), self.levels[column] or []
-        listed = [repr(levels[c - FIRST_LEVEL_CODE]) for c in codes if c >= FIRST_LEVEL_CODE]
-        if not listed and MISSING_CODE in codes:
+        chosen, levels = sorted(codes[start:stop].tolist()), self.levels[column] or []
+        listed = [repr(levels[c - FIRST_LEVEL_CODE]) for c in chosen if c >= FIRST_LEVEL_CODE]
+        if not listed and MISSING_CODE in chosen:
             return f"{self.names[column]} is missing"
-        missing = " or missing" * (MISSING_CODE in codes)
+        missing = " or missing" * (MISSING_CODE in chosen)
         return f"{self.names[column]} in {{{', '.join(listed)}}}{missing}"
 
 
