@@ -19,10 +19,10 @@ HASHED_CELLS = 1 << 29
 """A larger table is fingerprinted on evenly spread stretches that add up to about a 64th."""
 
 
-def code_table(values: Values, n_codes: np.ndarray, keep_values: bool, n_threads: int) -> Ranks:
+def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads: int) -> Ranks:
     table = Table(values)
     n_rows, n_columns = table.shape
-    ranks, cancel = Ranks(table, n_codes, keep_values), Cancel()
+    ranks, cancel = Ranks(table, n_codes, random_cuts), Cancel()
     is_sparse = sparse.issparse(values)
     n_cells = values.nnz + n_columns if is_sparse else n_rows * n_columns  # type: ignore[union-attr]
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)

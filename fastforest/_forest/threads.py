@@ -1,7 +1,9 @@
 """Runs tasks on threads that end with the call, so that a later fork finds none."""
 
+import mmap
 import os
 import threading
+from _thread import LockType
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -12,6 +14,9 @@ from fastforest._kernels.arrays import Cancel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+THREAD_BYTES = 1 << 24
+"""Tried before each start, as `Thread.start` hangs if the new thread's first allocation fails."""
 
 
 @cache
@@ -78,19 +83,39 @@ def map_on_threads(
     threads = []
     try:
         for _ in range(n_threads - (cancel is None)):
-            thread = threading.Thread(target=work, name="fastforest")
-            thread.start()
-            threads.append(thread)
+            threads.append(_start(work))
         if cancel is None:
             work()
-        for thread in threads:
-            while thread.is_alive():
-                thread.join(0.1)  # an endless wait ignores Ctrl-C on Windows
+        for _, running in threads:
+            # Not `join`: when Ctrl-C ends that, Python takes the thread for finished.
+            while not running.acquire(timeout=0.1):  # an endless wait ignores Ctrl-C on Windows
+                pass
     except BaseException:
         stop.set()
-        for thread in threads:
-            thread.join()
         raise
+    finally:
+        for thread, _ in threads:
+            thread.join()
     if errors:
         raise errors[0]
     return results
+
+
+def _start(work: Callable[[], None]) -> tuple[threading.Thread, LockType]:
+    """A started thread, and a lock that is held until its work is done."""
+    running = threading.Lock()
+    running.acquire()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            running.release()
+
+    thread = threading.Thread(target=run, name="fastforest")
+    try:
+        mmap.mmap(-1, THREAD_BYTES).close()
+        thread.start()
+    except (OSError, RuntimeError) as error:
+        raise MemoryError(f"There is no room to start a thread: {error}") from error
+    return thread, running

@@ -47,15 +47,16 @@ typedef double double_pair VECTOR(16);
 #define from_bits(x) ((doubles)(x))
 #define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
 #define prefetch(address) __builtin_prefetch(address)
-#define lowest_bit(bits) __builtin_ctz(bits)
+#define lowest_bit(bits) __builtin_ctzll(bits)
+#define count_bits(bits) __builtin_popcountll(bits)
 #define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
 
-#define WORD(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
-#define FOUR_WORDS(i, ...) WORD(i, __VA_ARGS__), WORD(i + 1, __VA_ARGS__), WORD(i + 2, __VA_ARGS__), WORD(i + 3, __VA_ARGS__)
+#define GATHER_ONE(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
+#define GATHER_FOUR(i, ...) GATHER_ONE(i, __VA_ARGS__), GATHER_ONE(i + 1, __VA_ARGS__), GATHER_ONE(i + 2, __VA_ARGS__), GATHER_ONE(i + 3, __VA_ARGS__)
 /* Words are gathered by plain loads: gather instructions are slower on AMD and on patched Intel. */
 #if LANES == 8
 #define LANE_NUMBERS ((ints){0, 1, 2, 3, 4, 5, 6, 7})
-#define gather_words(...) ((ints){FOUR_WORDS(0, __VA_ARGS__), FOUR_WORDS(4, __VA_ARGS__)})
+#define gather_words(...) ((ints){GATHER_FOUR(0, __VA_ARGS__), GATHER_FOUR(4, __VA_ARGS__)})
 #define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1], (p)[2], (p)[2], (p)[3], (p)[3]})
 #define add_quad(to, from) (*(doubles *)(to) += *(const doubles *)(from))
 #define larger_ints(a, b) ((ints)_mm256_max_epi32((x86_ints)(a), (x86_ints)(b)))
@@ -64,7 +65,7 @@ typedef double double_pair VECTOR(16);
 #define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
 #else
 #define LANE_NUMBERS ((ints){0, 1, 2, 3})
-#define gather_words(...) ((ints){FOUR_WORDS(0, __VA_ARGS__)})
+#define gather_words(...) ((ints){GATHER_FOUR(0, __VA_ARGS__)})
 #define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1]})
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
 #define larger_ints(a, b) if_greater(a, b, a, b)
@@ -89,6 +90,7 @@ static inline unsigned lane_bits(ints m) { m &= (ints){1, 2, 4, 8}; return m[0] 
 #define wide_lane_bits(mask) ((lane_bits((ints)(mask)) >> 1) & 3)
 #endif
 #define lanes_at_least(a, b) lane_bits((a) >= (b))
+#define lanes_above(a, b) lane_bits((a) > (b))
 #define lanes_equal(a, b) lane_bits((a) == (b))
 #define wide_lanes_at_least(a, b) wide_lane_bits((a) >= (b))
 
@@ -121,9 +123,11 @@ typedef struct { double entries[2]; } double_pair;
 #define largest_int(v) (v)
 #define smallest_int(v) (v)
 #define lanes_at_least(a, b) ((unsigned)((a) >= (b)))
+#define lanes_above(a, b) ((unsigned)((a) > (b)))
 #define lanes_equal(a, b) ((unsigned)((a) == (b)))
 #define wide_lanes_at_least lanes_at_least
-#define lowest_bit(bits) 0
+static inline int lowest_bit(uint64_t x) { int n = 0; for (; !(x & 1); x >>= 1) n++; return n; }
+static inline int count_bits(uint64_t x) { int n = 0; for (; x; x &= x - 1) n++; return n; }
 static inline double_bits bits_of(double x) { double_bits b; memcpy(&b, &x, 8); return b; }
 static inline double from_bits(double_bits b) { double x; memcpy(&x, &b, 8); return x; }
 static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; return n; }

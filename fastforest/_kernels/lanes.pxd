@@ -36,10 +36,12 @@ cdef extern from "lanes.h" nogil:
 
     # Comparisons that give one bit a lane.
     unsigned floats_at_least "lanes_at_least"(floats, floats)
+    unsigned floats_above "lanes_above"(floats, floats)
     unsigned doubles_at_least "wide_lanes_at_least"(doubles, doubles)
     unsigned ints_at_least "lanes_at_least"(ints, ints)
     unsigned ints_equal "lanes_equal"(ints, ints)
-    int lowest_bit(unsigned lanes)
+    int lowest_bit(uint64_t)
+    int count_bits(uint64_t)
 
     double_bits bits_of(doubles)
     doubles from_bits(double_bits)

@@ -4,6 +4,7 @@ A tree of n splits is n nodes in left-to-right order, so node i lies between lea
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from .lanes cimport LANES, all_floats, floats, floats_above, floats_at_least
 from .table cimport Exact
 
 cdef struct Node:
@@ -27,6 +28,13 @@ cdef inline uint32_t goes_right(const Node* node, float value, bint maybe_missin
     if maybe_missing:
         right |= (value != value) & (node.feature >> MISSING_RIGHT_BIT)
     return right
+
+
+cdef inline unsigned lanes_going_right(const Node* node, floats values) noexcept nogil:
+    """As `goes_right`, with a bit for each lane."""
+    if node.feature >> MISSING_RIGHT_BIT:
+        return floats_at_least(all_floats(node.threshold), values) ^ ((1 << LANES) - 1)
+    return floats_above(values, all_floats(node.threshold))
 
 
 cdef inline bint needs_exact_value(const Node* node, float value) noexcept nogil:

@@ -19,9 +19,9 @@ cdef struct RankScratch:
 
 cdef inline int rank_values(
     RankScratch* scratch, const double* values, const double* residuals, Py_ssize_t count,
-    int32_t* keys, Feature* feature,
+    int32_t* keys, Feature* feature, bint may_sort,
 ) except -1 nogil:
-    """Fills `keys`, `feature.n_keys` and `feature.has_missing`."""
+    """Fills `keys`, `feature.n_keys` and `.has_missing`; or returns False if it may not."""
     cdef Py_ssize_t i, n_distinct = 0
     cdef int bits = min(<int>HASH_BITS, bit_length(4 * (count // ROWS_PER_HASHED_VALUE)))
     cdef double* distinct
@@ -33,12 +33,14 @@ cdef inline int rank_values(
             bits, values, count, keys, distinct,
         )
     if n_distinct == 0:
-        return rank_by_sorting(scratch, values, residuals, count, keys, feature)
+        if may_sort:
+            rank_by_sorting(scratch, values, residuals, count, keys, feature)
+        return may_sort
     distinct_keys = <int32_t*>reserve(&scratch.distinct_keys, n_distinct * sizeof(int32_t))
     rank_by_sorting(scratch, distinct, NULL, n_distinct, distinct_keys, feature)
     for i in range(count):
         keys[i] = distinct_keys[keys[i]]
-    return 0
+    return True
 
 
 cdef inline Py_ssize_t number_values(

@@ -14,8 +14,9 @@ cdef struct Feature:
     int32_t first_code  # categories: where this column starts in a tree's order; otherwise -1
     uint8_t row_shift, column_bytes
     uint8_t has_missing
+    uint8_t has_float_keys  # in place of ranks; see float_keys.pxd
     uint8_t keys_give_values  # in full: by `values`, or as places in an order of categories
-    double* values  # of each key; kept where they take little room, and for random cuts
+    double* values  # of each key; kept where they take little room
 
 cdef struct Entry:  # a stored cell of a sparse column or row
     uint32_t index
@@ -41,4 +42,4 @@ cdef class Ranks:
     cdef Coded coded
     cdef Storage storage
     cdef Table table
-    cdef bint keep_values
+    cdef bint random_cuts

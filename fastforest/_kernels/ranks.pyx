@@ -8,6 +8,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from .arrays cimport Cancel, address, poll
+from .float_keys cimport HIGHEST_FLOAT_KEY, float_key
 from .lanes cimport bit_length, word_at
 from .memory cimport out_of_memory, release_all, reserve, reserve_zeros
 from .ranking cimport RankScratch, keep_key_values, rank_values
@@ -30,14 +31,14 @@ cdef class Ranks:
     Calls on disjoint ranges may run on different threads.
     """
 
-    def __cinit__(self, Table table not None, n_codes, bint keep_values):
+    def __cinit__(self, Table table not None, n_codes, bint random_cuts):
         cdef Coded* coded = &self.coded
         cdef Py_ssize_t n_columns = table.cells.n_columns, index, total = 0
         cdef const int32_t* codes = <const int32_t*>address(n_codes, np.int32, n_columns)
         if table.cells.starts != NULL and table.cells.by_rows:
             raise ValueError("a sparse table must be stored by columns")
         self.table = table
-        self.keep_values = keep_values
+        self.random_cuts = random_cuts
         coded.features = <Feature*>reserve_zeros(
             &self.storage.features, n_columns * sizeof(Feature)
         )
@@ -76,7 +77,7 @@ cdef class Ranks:
                         start += 1
                     else:
                         group = min(group, stop - start)
-                        code_dense(&self.coded, &scratch, start, group, self.keep_values)
+                        code_dense(&self.coded, &scratch, start, group, self.random_cuts)
                         start += group
         finally:
             release_all(&scratch, sizeof(scratch))
@@ -90,7 +91,7 @@ cdef class Ranks:
         cdef int bits
         for index in range(coded.n_features):
             feature = &coded.features[index]
-            bits = bit_length((feature.n_keys or most_keys(coded, index)) - 1)
+            bits = bit_length((feature.n_keys or most_keys(coded, index, self.random_cuts)) - 1)
             if position % 8 + bits > 32:
                 position += 8 - position % 8
             feature.row_byte, feature.row_shift = position // 8, position % 8
@@ -144,8 +145,10 @@ cdef int check_range(Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size) except 
     return 0
 
 
-cdef int32_t most_keys(const Coded* coded, Py_ssize_t index) noexcept:
+cdef int32_t most_keys(const Coded* coded, Py_ssize_t index, bint random_cuts) noexcept:
     cdef Column column = column_at(coded.cells, index)
+    if random_cuts:
+        return HIGHEST_FLOAT_KEY + 1
     if column.kind in (INT8, UINT8):
         return min(coded.n_rows, 1 << 8)
     if column.kind in (INT16, UINT16):
@@ -154,11 +157,12 @@ cdef int32_t most_keys(const Coded* coded, Py_ssize_t index) noexcept:
 
 
 cdef int code_dense(
-    Coded* coded, RankScratch* scratch, Py_ssize_t first, Py_ssize_t group, bint keep_values
+    Coded* coded, RankScratch* scratch, Py_ssize_t first, Py_ssize_t group, bint random_cuts
 ) except -1 nogil:
     cdef Py_ssize_t count = coded.n_rows, index, i, start = 0
     cdef double* values = <double*>reserve(&scratch.values, group * count * sizeof(double))
     cdef int32_t* keys = <int32_t*>reserve(&scratch.keys, count * sizeof(int32_t))
+    cdef const double* residuals
     cdef Feature* feature
     while start < count:
         for index in range(group):
@@ -169,16 +173,19 @@ cdef int code_dense(
         start += BLOCK_ROWS
     for index in range(first, first + group):
         feature = &coded.features[index]
+        residuals = column_at(coded.cells, index).residuals
         if feature.first_code >= 0:
             for i in range(count):
                 keys[i] = code_of(values[i], feature.n_keys)
-        else:
-            rank_values(
-                scratch, values, column_at(coded.cells, index).residuals, count, keys, feature
-            )
-            if keep_values or feature.n_keys <= max(count // 8, KEPT_VALUES // coded.n_features):
+        elif rank_values(scratch, values, residuals, count, keys, feature, not random_cuts):
+            if random_cuts or feature.n_keys <= max(count // 8, KEPT_VALUES // coded.n_features):
                 keep_key_values(values, keys, count, feature)
-                feature.keys_give_values = column_at(coded.cells, index).residuals == NULL
+                feature.keys_give_values = residuals == NULL
+        else:
+            feature.has_float_keys, feature.n_keys = True, HIGHEST_FLOAT_KEY + 1
+            for i in range(count):
+                keys[i] = float_key(values[i])
+                feature.has_missing |= keys[i] == 0
         store_column(keys, count, feature)
         values += count
     return 0
@@ -241,7 +248,7 @@ cdef int code_sparse(Coded* coded, RankScratch* scratch, Py_ssize_t index) excep
     cdef Feature* feature = &coded.features[index]
     read_values(cells.first, start, count, values, 1)
     values[count] = 0
-    rank_values(scratch, values, NULL, count + 1, keys, feature)
+    rank_values(scratch, values, NULL, count + 1, keys, feature, True)
     feature.zero_key = keys[count]
     keep_key_values(values, keys, count + 1, feature)
     feature.keys_give_values = True

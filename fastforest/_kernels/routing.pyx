@@ -4,14 +4,14 @@ Rows are copied a block at a time into a float32 tile, feature by feature. A lan
 one tree. All lanes take a step before any takes the next, so that their cache misses overlap.
 Large batches fill the lanes with rows of one tree, and small ones with many trees.
 """
-from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uintptr_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
 from .arrays cimport address, optional_address
-from .lanes cimport BATCH, Off, On, add_pair, bit_length, prefetch, switch, word_at
+from .lanes cimport BATCH, LANES, Off, On, add_pair, bit_length, count_bits, floats, lowest_bit, prefetch, switch, word_at
 from .memory cimport Buffer, release, release_all, reserve, reserve_zeros
-from .nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
+from .nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, lanes_going_right, needs_exact_value
 from .table cimport Cells, Column, Table, code_of, column_at, exact_cell, read_values
 
 import numpy as np
@@ -27,6 +27,10 @@ cdef enum:
     MIN_TILE_BITS = 2  # a feature shifted by this much has lost its flags
     FEW_ROWS = 4
     LATER_STEPS = 4  # between two looks at which lanes have arrived
+    WORDS = MAX_LANES >> 6
+    CROWDED_BLOCK = 32
+    MIN_CROWD = 4
+    MAX_CROWDS = 64  # they share no rows
     MOVING = 2  # in a lane's mark, above its last side
 
 cdef enum Sink:
@@ -60,6 +64,10 @@ cdef struct Place:
     uint16_t row  # in the tile
     uint16_t lane  # tree by tree, and row by row
 
+cdef struct Crowd:  # rows of a block that are at one node
+    const Node* node
+    uint64_t rows[WORDS]
+
 cdef struct Lanes:  # those still on their way
     Py_ssize_t count
     const Node* nodes[MAX_LANES + BATCH]
@@ -81,8 +89,17 @@ cdef struct Walk:
     Py_ssize_t bag_bytes
 
 cdef double[6] TWO_CLASSES = [1, 0, 0, 1, 0, 0]  # the values of either class, and of no leaf
+cdef int[4] T = [12, 4, 4, 0]
+
+
+def tune(int i, int v):
+    old = T[i]
+    T[i] = v
+    return old
+
+
 cdef Node LONE_LEAF
-LONE_LEAF.threshold = NAN  # no value exceeds it, and its flags send missing ones left
+LONE_LEAF.threshold = INFINITY  # and missing values go left too
 
 
 cdef inline void tile_columns(const Walk* walk, Block* block) noexcept nogil:
@@ -216,13 +233,13 @@ cdef inline void descend(
     const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint maybe_missing,
     const switch* any_exact,
 ) noexcept nogil:
-    cdef int steps = trees.first_steps, _
+    cdef int steps = max(1, trees.first_steps - (T[1] if block.count >= CROWDED_BLOCK else 0)), _
     while lanes.count:
         for _ in range(steps - 1):
             take_step(walk, block, trees, lanes, maybe_missing, switch is On, False)
         take_step(walk, block, trees, lanes, maybe_missing, switch is On, True)
         drop_arrivals(lanes)
-        steps = LATER_STEPS
+        steps = T[2]
 
 
 cdef inline void deliver(
@@ -266,33 +283,113 @@ cdef inline void deliver(
                 out[i * width + column] += values[column]
 
 
+cdef inline Crowd all_rows(
+    const Walk* walk, const Block* block, Py_ssize_t tree
+) noexcept nogil:
+    """The block's rows, less those in the tree's bag."""
+    cdef Crowd crowd
+    cdef Py_ssize_t word, i, left
+    cdef const uint8_t* in_bag = walk.in_bag + tree * walk.bag_bytes
+    crowd.node = walk.forest.trees[tree].root
+    for word in range(WORDS):
+        left = min(max(block.count - 64 * word, 0), 64)
+        crowd.rows[word] = ~0ULL if left == 64 else (1ULL << left) - 1
+    for i in range(0 if walk.in_bag == NULL else (block.count + 7) // 8):
+        left = block.start - walk.start + 8 * i
+        crowd.rows[i // 8] &= ~(<uint64_t>(in_bag[left >> 3] >> (left & 7)) << (8 * (i % 8)))
+    return crowd
+
+
+cdef inline void join_lanes(Lanes* lanes, const Crowd* crowd, Place first) noexcept nogil:
+    cdef Py_ssize_t word, row, count = lanes.count
+    cdef uint64_t rows
+    for word in range(WORDS):
+        rows = crowd.rows[word]
+        while rows:
+            row = 64 * word + lowest_bit(rows)
+            rows &= rows - 1
+            lanes.nodes[count] = crowd.node
+            lanes.places[count] = Place(first.row + row, first.lane + row)
+            count += 1
+    lanes.count = count
+
+
+cdef inline void part_crowds(
+    const Walk* walk, const Block* block, Crowd crowd, Place first, Lanes* lanes
+) noexcept nogil:
+    """While many rows share a node, compares the whole block at once. Then they take lanes."""
+    cdef Crowd waiting[MAX_CROWDS]
+    cdef Crowd sides[2]
+    cdef Py_ssize_t n_waiting = 0, n_words = (block.count + 63) // 64, word, i, side, size
+    cdef Py_ssize_t n_vectors = min(64, 1 << walk.row_bits) // LANES
+    cdef Py_ssize_t least = max(<Py_ssize_t>MIN_CROWD, block.count // T[0])
+    cdef const floats* values
+    cdef const Node* node
+    cdef uint64_t right
+    memset(sides, 0, sizeof(sides))
+    while True:
+        node = crowd.node
+        if node.feature & (1U << EXACT_BIT):
+            join_lanes(lanes, &crowd, first)
+        else:
+            values = <const floats*>(block.tile + first.row + (node.feature << walk.tile_bits))
+            for word in range(n_words):
+                right = 0
+                for i in range(n_vectors):
+                    right |= <uint64_t>lanes_going_right(node, values[i]) << (i * LANES)
+                values += n_vectors
+                sides[0].rows[word] = crowd.rows[word] & ~right
+                sides[1].rows[word] = crowd.rows[word] & right
+            for side in range(2):
+                sides[side].node, size = node + node.children[side], 0
+                for word in range(WORDS):
+                    size += count_bits(sides[side].rows[word])
+                if size >= least and node.children[side]:
+                    waiting[n_waiting] = sides[side]
+                    n_waiting += 1
+                elif size and node.children[side]:
+                    join_lanes(lanes, &sides[side], first)
+                elif size:
+                    end_crowd(lanes.ends + first.lane, &sides[side], <uintptr_t>node + side)
+        if n_waiting == 0:
+            return
+        n_waiting -= 1
+        crowd = waiting[n_waiting]
+
+
+cdef inline void end_crowd(uintptr_t* ends, const Crowd* crowd, uintptr_t end) noexcept nogil:
+    cdef Py_ssize_t word
+    cdef uint64_t rows
+    for word in range(WORDS):
+        rows = crowd.rows[word]
+        while rows:
+            ends[64 * word + lowest_bit(rows)] = end
+            rows &= rows - 1
+
+
 cdef void walk_block(
     const Walk* walk, const Block* block, Py_ssize_t first, Py_ssize_t n_trees
 ) noexcept nogil:
     cdef Lanes lanes
     cdef const Tree* trees = walk.forest.trees + first
-    cdef const Node* root
-    cdef const uint8_t* in_bag
-    cdef Py_ssize_t count = 0, index, i, lane, row, bit
+    cdef Py_ssize_t index
     cdef bint maybe_missing = block.has_missing, any_exact = False
+    cdef Crowd crowd
+    cdef Place place
+    lanes.count = 0
+    if walk.in_bag != NULL:
+        memset(lanes.ends, 0, sizeof(lanes.ends))
     for index in range(n_trees):
-        lane, root = index << walk.row_bits, trees[index].root
-        row = lane if walk.forest.n_categories else 0
+        place.lane = index << walk.row_bits
+        place.row = place.lane if walk.forest.n_categories else 0
         any_exact |= trees[index].n_exact > 0
         if walk.forest.n_categories:
-            maybe_missing |= order_categories(walk, block, &trees[index], block.tile + row)
-        if walk.in_bag == NULL:
-            for i in range(block.count):
-                lanes.nodes[count + i], lanes.places[count + i] = root, Place(row + i, lane + i)
-            count += block.count
-            continue
-        in_bag = walk.in_bag + (first + index) * walk.bag_bytes
-        for i in range(block.count):
-            bit = block.start - walk.start + i
-            lanes.nodes[count], lanes.places[count] = root, Place(row + i, lane + i)
-            lanes.ends[lane + i] = 0
-            count += ~in_bag[bit >> 3] >> (bit & 7) & 1
-    lanes.count = count
+            maybe_missing |= order_categories(walk, block, &trees[index], block.tile + place.row)
+        crowd = all_rows(walk, block, first + index)
+        if block.count >= CROWDED_BLOCK:
+            part_crowds(walk, block, crowd, place, &lanes)
+        else:
+            join_lanes(&lanes, &crowd, place)
     if any_exact:
         descend(walk, block, trees, &lanes, maybe_missing, <const On*>NULL)
     else:

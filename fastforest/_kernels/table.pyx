@@ -96,8 +96,8 @@ cdef int view_columns(Table table, arrays, residuals) except -1:
 
 cdef int view_sparse(Table table, matrix) except -1:
     cdef Cells* cells = &table.cells
-    starts = np.require(matrix.indptr, np.int64, "CA")
-    indices = np.require(matrix.indices, np.int32, "CA")
+    starts = np.require(matrix.indptr, np.int64, ["C", "A"])
+    indices = np.require(matrix.indices, np.int32, ["C", "A"])
     table.kept = (matrix.data, starts, indices)
     view_array(matrix.data, 1, cells)
     cells.indices = <const int32_t*>address(indices, np.int32, cells.n_rows)

@@ -1,5 +1,4 @@
 """Turns a list of splits into a finished tree, the same whatever order they were found in."""
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
@@ -23,7 +22,7 @@ cdef enum:
 cdef inline void prefetch_values(const Coded* coded, const Split* split) noexcept nogil:
     cdef const Feature* feature = &coded.features[split.feature & FEATURE_MASK]
     cdef Column column
-    if not feature.keys_give_values and split.above != NONE:
+    if not feature.keys_give_values and split.below != NONE:
         column = column_at(coded.cells, split.feature & FEATURE_MASK)
         prefetch(column.data + split.below * column.stride)
         prefetch(column.data + split.above * column.stride)
@@ -40,18 +39,17 @@ cdef inline int place_threshold(
     Workspace* work, const Split* split, Node* nodes, int32_t index
 ) except -1 nogil:
     cdef Node* node = &nodes[index]
-    cdef double fraction = split.chance / 4294967296.0 if work.problem.rules.random_cuts else 0.5
     node.feature = split.feature
-    if split.above == NONE:
-        node.threshold = INFINITY
+    if split.below == NONE:
+        node.threshold = split.place
         return 0
     cdef Exact below = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.below)
     cdef Exact above = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.above)
     if float32_suffices(below.value, above.value):
-        node.threshold = float32_threshold(below.value, above.value, fraction)
+        node.threshold = float32_threshold(below.value, above.value, split.place)
         return 0
     cdef ExactThreshold* exact = <ExactThreshold*>extend(&work.buffers.exact, sizeof(ExactThreshold))
-    exact[0] = ExactThreshold(index, exact_threshold(below, above, fraction))
+    exact[0] = ExactThreshold(index, exact_threshold(below, above, split.place))
     node.threshold = <float>exact.threshold.value
     node.feature |= 1U << EXACT_BIT
     return 0
@@ -151,11 +149,14 @@ cdef inline int retrace_tasks(
             last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
             if width == 2:
                 last[-1] = 1 - last[0]
-    for index in range(n_splits if work.node.formula == ABSOLUTE else 0):
+    for index in range(n_splits if work.problem.rules.formula == ABSOLUTE else 0):
         poll(work.problem.cancelled)
         rows = work.sapling.rows + tasks[2 * index].start
         i = tasks[2 * index + 1].stop - tasks[2 * index].start
         add_values(work, rows, i, weight_of_rows(work, rows, i))
+        last = <double*>(work.buffers.values.data + work.buffers.values.used) - 1
+        last[0] = max(last[0], min(tasks[2 * index].lower, tasks[2 * index + 1].lower))
+        last[0] = min(last[0], max(tasks[2 * index].upper, tasks[2 * index + 1].upper))
     return 0
 
 
@@ -173,7 +174,7 @@ cdef inline int32_t assemble(
     out.weights.used = out.counts.used = out.impurities.used = out.kept_orders.used = 0
     link_nodes(work, splits, n_splits, index_at)
     fill_leaves(work, edges, n_splits + 1)
-    if work.node.is_monotonic or work.node.formula == ABSOLUTE:
+    if work.node.is_monotonic or work.problem.rules.formula == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)
     if size:
         memcpy(extend(&out.kept_orders, size), work.sapling.orders, size)

@@ -35,7 +35,6 @@ cdef inline int attach(Workspace* work, const Sapling* sapling) except -1 nogil:
     work.node.centres = work.node.origins + width
     work.node.class_stops = <int32_t*>reserve(&work.buffers.classes, 2 * width * sizeof(int32_t))
     work.node.sum_of_label = work.node.class_stops + width
-    work.node.formula = problem.rules.formula
     work.node.has_labels = problem.labels != NULL
     work.node.is_monotonic = problem.monotonic != NULL
     return 0

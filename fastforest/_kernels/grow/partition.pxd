@@ -1,25 +1,14 @@
 """Carries out the best cut: moves the rows, and notes the two that the threshold lies between."""
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memcpy
 
-from ..lanes cimport (
-    BATCH,
-    LANES,
-    all_ints,
-    double_pair,
-    ints,
-    ints_equal,
-    ints_if_greater,
-    larger_ints,
-    largest_int,
-    lowest_bit,
-    padded,
-    smaller_ints,
-    smallest_int,
-)
+from ..lanes cimport BATCH, LANES, all_ints, double_pair, ints, ints_equal, lowest_bit, padded
 from ..memory cimport reserve
 from ..nodes cimport MISSING_RIGHT_BIT
-from ..search.keys cimport gather_keys, open_slot, replace_key
+from ..search.keys cimport gather_keys, neighbour_keys, open_range, replace_key
+from ..ranks cimport Feature
+from ..search.random_cuts cimport rank_if_coarse
 from ..search.sparse cimport expand_keys
 from ..search.state cimport NONE, Range, Row, Slot, Summary, Workspace
 
@@ -29,20 +18,8 @@ cdef struct Split:
     uint32_t feature  # with MISSING_RIGHT_BIT
     # The keys on either side or, unless keys give values, the ids of rows that have them.
     int32_t below, above  # `above` is NONE if the right side is just the missing rows
-    uint32_t chance  # where a random threshold falls between them
+    float place  # how far between them the threshold is; or, if `below` is NONE, the threshold
     double middle  # monotonic: the value that separates the two sides
-
-
-cdef inline Range neighbour_keys(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
-    """The largest key at or below the cut (or -1), and the smallest above it (or INT32_MAX)."""
-    cdef ints none_below = all_ints(-1), none_above = all_ints(INT32_MAX)
-    cdef ints below = none_below, above = none_above, key
-    cdef Py_ssize_t i
-    for i in range(padded(count) // LANES):
-        key = (<const ints*>keys)[i]
-        below = larger_ints(below, ints_if_greater(key, all_ints(cut), none_below, key))
-        above = smaller_ints(above, ints_if_greater(key, all_ints(cut), key, none_above))
-    return Range(largest_int(below), smallest_int(above))
 
 
 cdef inline Py_ssize_t find_key(const int32_t* keys, int32_t key) noexcept nogil:
@@ -79,26 +56,43 @@ cdef inline Py_ssize_t partition_rows(
 
 
 cdef inline int reload_keys(Workspace* work, Slot* slot) except -1 nogil:
-    open_slot(slot, slot.feature, 0)
+    open_range(slot)
     slot.keys = <int32_t*>reserve(&work.buffers.keys, padded(work.node.size) * sizeof(int32_t))
     if work.problem.coded.by_row != NULL:
         expand_keys(work, slot)
     else:
         gather_keys(work, 0, work.node.size, slot, 1)
-    return 0
+    return rank_if_coarse(work, slot)
+
+
+cdef inline void note_threshold(
+    const Workspace* work, const Slot* slot, Range around, Split* split
+) noexcept nogil:
+    cdef const Feature* feature = &work.problem.coded.features[slot.feature]
+    split.below, split.above, split.place = around.start, around.stop, 0.5
+    if around.stop == feature.n_keys:
+        split.below, split.above, split.place = NONE, NONE, INFINITY
+    elif slot.cut != NONE and not isnan(slot.threshold):
+        split.below, split.place = NONE, slot.threshold
+    else:
+        if slot.cut != NONE:  # a uniform cut that fell in this gap is uniform within it
+            split.place = (work.node.seed >> 40) / <float>(1 << 24)
+        if not feature.keys_give_values:
+            split.below = work.node.rows[find_key(slot.keys, around.start)].id
+            split.above = work.node.rows[find_key(slot.keys, around.stop)].id
 
 
 cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
     """Fills `split`, but for its parent and middle. Returns False if a side would be empty."""
     cdef const Summary* node = &work.node
-    cdef Slot slot = work.best.slot
+    cdef Slot* slot = &work.best.slot
     cdef int32_t cut = work.best.key, last = work.problem.coded.features[slot.feature].n_keys
     cdef bint missing_left = slot.missing_left, has_missing = False
     cdef Py_ssize_t n_left, i
     if slot.cut != NONE and cut != slot.cut:  # a cut beside the clamped keys parts the missing
         cut = 0 if cut < slot.cut else last - 1
-    if slot.keys == NULL or slot.cut != NONE or slot.missing_key != NONE:
-        reload_keys(work, &slot)
+    if slot.keys == NULL or slot.missing_key != NONE or (slot.cut != NONE and isnan(slot.threshold)):
+        reload_keys(work, slot)
         has_missing = work.problem.coded.features[slot.feature].has_missing and slot.low == 0
     if has_missing and missing_left and neighbour_keys(slot.keys, node.size, cut).start == 0:
         missing_left, cut = False, last - 1  # missing rows on their own always go right
@@ -107,10 +101,7 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
     cdef Range around = neighbour_keys(slot.keys, node.size, cut)
     if around.start < 0 or around.stop == INT32_MAX:
         return False
-    split.below, split.above = around.start, around.stop if around.stop != last else NONE
-    if not work.problem.coded.features[slot.feature].keys_give_values and split.above != NONE:
-        split.below = node.rows[find_key(slot.keys, around.start)].id
-        split.above = node.rows[find_key(slot.keys, around.stop)].id
+    note_threshold(work, slot, around, split)
     n_left = partition_rows(
         node.rows, slot.keys, node.size, cut,
         <Row*>reserve(&work.buffers.spill, (node.size + 1) * sizeof(Row)),
@@ -119,7 +110,6 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
         missing_left = 2 * n_left > node.size
     split.position = node.start + n_left
     split.feature = slot.feature | <uint32_t>(not missing_left) << MISSING_RIGHT_BIT
-    split.chance = node.seed >> 32
     if work.sapling.positions != NULL:
         for i in range(node.size):
             work.sapling.positions[node.rows[i].id] = node.start + i

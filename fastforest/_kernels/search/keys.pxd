@@ -1,9 +1,7 @@
 """Gathers the keys of a node's rows from the dense rank stores, and prepares them for search."""
-from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from ..hashing cimport as_fraction, substream
 from ..lanes cimport (
     LANES,
     PADDING,
@@ -12,6 +10,7 @@ from ..lanes cimport (
     gather_words,
     ints,
     ints_if_equal,
+    ints_if_greater,
     larger_ints,
     largest_int,
     padded,
@@ -22,17 +21,20 @@ from ..lanes cimport (
 )
 from ..memory cimport CACHE_LINE
 from ..ranks cimport Coded, Feature
-from .state cimport NONE, T, Row, Slot, Workspace
+from .state cimport NONE, T, Range, Row, Slot, Workspace
 
 cdef enum:
     GATHER_ROWS = 128  # packed rows that stay in the L1 cache from feature to feature
     COLUMN_SHARE = 16  # a node with this share of the table's rows reads the columns
-    LOOKUP_LIMIT = 24  # up to here, looking up each row's value beats a binary search
+
+
+cdef inline void open_range(Slot* slot) noexcept nogil:
+    slot.low, slot.high = INT32_MAX, 0
 
 
 cdef inline void open_slot(Slot* slot, int32_t feature, int32_t draw) noexcept nogil:
     slot.feature, slot.order = feature, 2 * draw
-    slot.low, slot.high = INT32_MAX, 0
+    open_range(slot)
     slot.missing_key = slot.cut = NONE
     slot.missing_left = False
 
@@ -151,7 +153,7 @@ cdef inline void gather_keys(
         if first_code >= 0:
             order_codes(work.sapling.orders + first_code, slots[index].keys, padded(count))
             if count == work.node.size:
-                slots[index].low, slots[index].high = INT32_MAX, 0
+                open_range(&slots[index])
                 measure_keys(&slots[index], slots[index].keys, count)
 
 
@@ -170,62 +172,32 @@ cdef inline void replace_key(
         vectors[i] = ints_if_equal(vectors[i], all_ints(old), all_ints(new), vectors[i])
 
 
-cdef inline int32_t draw_cut(
-    const Workspace* work, const Slot* slot, const int32_t* keys, Py_ssize_t count
-) noexcept nogil:
-    """The last key at or below a value drawn uniformly between the slot's extremes."""
-    cdef const double* values = work.problem.coded.features[slot.feature].values
-    cdef double fraction = as_fraction(substream(~work.node.seed, slot.feature)), drawn
-    cdef int32_t cut = slot.low, span = slot.high - slot.low, half
-    cdef Py_ssize_t i
-    if values == NULL or values[slot.low] == values[slot.high]:
-        return slot.low + <int32_t>(fraction * span)
-    drawn = values[slot.low] * (1 - fraction) + values[slot.high] * fraction
-    if not isfinite(drawn):
-        return slot.low + <int32_t>(fraction * span)
-    if keys != NULL and count <= LOOKUP_LIMIT:
-        for i in range(count):
-            if keys[i] < slot.high:
-                cut = max(cut, keys[i] * (values[keys[i]] <= drawn))
-        return cut
-    while span > 1:
-        half = span >> 1
-        cut += half if values[cut + half] <= drawn else 0
-        span -= half
-    return cut
-
-
-cdef inline void clamp_to_cut(const Workspace* work, Slot* slot, Py_ssize_t count) noexcept nogil:
-    """Leaves two keys, with a random cut between them. Missing rows stay one above the rest."""
-    cdef ints* keys = <ints*>slot.keys
-    cdef int32_t cut = draw_cut(work, slot, slot.keys, count)
+cdef inline Range neighbour_keys(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
+    """The largest key at or below the cut (or -1), and the smallest above it (or INT32_MAX)."""
+    cdef ints none_below = all_ints(-1), none_above = all_ints(INT32_MAX)
+    cdef ints below = none_below, above = none_above, key
     cdef Py_ssize_t i
     for i in range(padded(count) // LANES):
-        keys[i] = ints_if_equal(
-            keys[i], all_ints(slot.missing_key), all_ints(cut + 2),
-            smaller_ints(larger_ints(keys[i], all_ints(cut)), all_ints(cut + 1)),
-        )
-    slot.cut, slot.low, slot.high = cut, cut, cut + 1
+        key = (<const ints*>keys)[i]
+        below = larger_ints(below, ints_if_greater(key, all_ints(cut), none_below, key))
+        above = smaller_ints(above, ints_if_greater(key, all_ints(cut), key, none_above))
+    return Range(largest_int(below), smallest_int(above))
 
 
-cdef inline bint prepare_keys(
-    const Workspace* work, Slot* slot, Slot* twin, int32_t* twin_keys
-) noexcept nogil:
-    """Draws a random cut if one is due, and puts missing rows last.
-
-    If there are any, fills `twin` with the same keys but missing rows first, and returns True.
-    """
-    cdef Py_ssize_t count = work.node.size
-    cdef bint has_missing = work.problem.coded.features[slot.feature].has_missing and slot.low == 0
-    if has_missing:
-        slot.missing_key = slot.low = slot.high + 1
-        replace_key(slot.keys, count, 0, slot.missing_key)
-        measure_keys(slot, slot.keys, count)
-        slot.high -= 1
-    if work.problem.rules.random_cuts and slot.low < slot.high:
-        clamp_to_cut(work, slot, count)
-    if not has_missing:
+cdef inline bint put_missing_last(const Workspace* work, Slot* slot) noexcept nogil:
+    """Returns whether any row is missing. The slot's range is left as that of the others."""
+    if not (work.problem.coded.features[slot.feature].has_missing and slot.low == 0):
         return False
+    slot.low = neighbour_keys(slot.keys, work.node.size, 0).stop
+    slot.missing_key = slot.high + 1
+    replace_key(slot.keys, work.node.size, 0, slot.missing_key)
+    return True
+
+
+cdef inline void add_missing_first(
+    Slot* slot, Slot* twin, int32_t* twin_keys, Py_ssize_t count
+) noexcept nogil:
+    """Fills `twin` with the slot's keys but missing rows first, and puts them in both ranges."""
     twin[0] = slot[0]
     slot.missing_key = slot.high = slot.high + 1
     twin.missing_key = twin.low = slot.low - 1
@@ -233,4 +205,3 @@ cdef inline bint prepare_keys(
     twin.missing_left = True
     twin.keys = <int32_t*>memcpy(twin_keys, slot.keys, padded(count) * sizeof(int32_t))
     replace_key(twin.keys, count, slot.missing_key, twin.missing_key)
-    return True

@@ -9,10 +9,26 @@ from ..lanes cimport PADDING, WIDE_LANES, doubles, lane, largest
 from ..memory cimport reserve
 from ..sorting cimport index_of, item, key_of, sort_items
 from .criteria cimport DOUBLE_TIE_BITS, Layout, first_contender, offer, score_cuts
-from .state cimport NONE, ROWS, SUMS, WEIGHT, Row, Slot, Workspace, deviation, weight_of
+from .state cimport (
+    NONE,
+    ROWS,
+    SQUARED,
+    SUMS,
+    WEIGHT,
+    Row,
+    Slot,
+    Summary,
+    Workspace,
+    deviation,
+    weight_of,
+)
 
 cdef enum:
     SCAN_ITEMS = 128  # scored at a time
+    SCREENED_CLASSES = 3  # from here, screening a cut costs less than scoring it
+
+cdef struct Screen:  # sums over the classes, which give Gini's gain in constant time
+    double left_by_left, left_by_total, total_by_total
 
 cdef struct Scan:
     double* running  # the sums left of the next row, laid out as a column of a table
@@ -51,6 +67,34 @@ cdef inline void add_row(
     else:
         for output in range(work.node.n_sums):
             sums[SUMS + output] += weight * deviation(work, row, output)
+
+
+cdef inline Screen open_screen(const Summary* node, const double* sums) noexcept nogil:
+    cdef Screen screen = Screen(0, 0, 0)
+    cdef int index
+    for index in range(node.n_sums):
+        screen.left_by_left += sums[SUMS + index] * sums[SUMS + index]
+        screen.left_by_total += sums[SUMS + index] * node.totals[index]
+        screen.total_by_total += node.totals[index] * node.totals[index]
+    return screen
+
+
+cdef inline void move_left(
+    const Summary* node, Screen* screen, uint64_t row_item, const double* sums
+) noexcept nogil:
+    cdef const Row* row = &node.rows[index_of(row_item)]
+    cdef int index = node.sum_of_label[row.tag]
+    screen.left_by_left += row.value * (2 * sums[SUMS + index] + row.value)
+    screen.left_by_total += row.value * node.totals[index]
+
+
+cdef inline bint could_win(const Workspace* work, const Screen* screen, double left) noexcept nogil:
+    """The squared imbalances, multiplied out. That cancels, so it errs on the side of yes."""
+    cdef double weight = work.node.weight
+    cdef double squares = weight * weight * screen.left_by_left + left * left * screen.total_by_total
+    return squares * (1 + 1e-9) - 2 * weight * left * screen.left_by_total >= (
+        work.best.floor * left * (weight - left)
+    )
 
 
 cdef inline void store_cut(
@@ -96,6 +140,12 @@ cdef inline int scan_items(
     cdef int32_t keys[SCAN_ITEMS + 1]
     cdef Py_ssize_t start = 0, stop, i, n_cuts = 0
     cdef double* checkpoints = NULL
+    cdef bint screens = work.node.has_labels and work.node.formula == SQUARED and (
+        work.node.n_scored >= SCREENED_CLASSES and not work.node.two_sided
+    )
+    cdef Screen screen
+    if screens:
+        screen = open_screen(&work.node, scan.running)
     if work.node.two_sided:
         checkpoints = sum_backwards(work, scan, items, count)
     if key_before != NONE:
@@ -104,8 +154,12 @@ cdef inline int scan_items(
     while start < count or n_cuts:
         stop = min(count, start + SCAN_ITEMS)
         for i in range(start, stop):
+            if screens:
+                move_left(&work.node, &screen, items[i], scan.running)
             add_row(work, items[i], 1, scan.running)
-            if ends_key(items, i, count):
+            if ends_key(items, i, count) and (
+                not screens or could_win(work, &screen, scan.running[WEIGHT])
+            ):
                 store_cut(scan, scan.running, scan.left, n_cuts)
                 keys[n_cuts] = key_of(items[i])
                 n_cuts += 1
@@ -114,7 +168,8 @@ cdef inline int scan_items(
                 work, scan, checkpoints + start // SCAN_ITEMS * scan.height, items, start, stop,
                 count, n_cuts,
             )
-        score_scan(work, scan, slot, keys, n_cuts)
+        if n_cuts:
+            score_scan(work, scan, slot, keys, n_cuts)
         start, n_cuts = stop, 0
     return 0
 

@@ -5,7 +5,7 @@ from ..lanes cimport padded
 from ..memory cimport extend, reserve
 from ..ranks cimport Coded, Entry
 from ..sorting cimport index_of, item, key_of, sort_items
-from .keys cimport draw_cut
+from .random_cuts cimport draw_cut
 from .scan cimport Scan, add_row, open_scan, scan_items
 from .state cimport NONE, ROWS, SUMS, WEIGHT, Slot, Summary, Workspace
 
@@ -105,7 +105,7 @@ cdef inline int search_stored(Workspace* work, Slot* slot) except -1 nogil:
     if slot.low == slot.high:
         return 0
     if work.problem.rules.random_cuts:
-        slot.cut = draw_cut(work, slot, NULL, 0)
+        draw_cut(work, slot)
         zero = slot.cut + (zero > slot.cut)
         for i in range(count):
             items[i] = item(slot.cut + (<int32_t>key_of(items[i]) > slot.cut), index_of(items[i]))

@@ -20,7 +20,8 @@ from .histogram cimport (
     score_edges,
     wanted_bins,
 )
-from .keys cimport gather_keys, open_slot, prepare_keys
+from .keys cimport add_missing_first, gather_keys, open_slot, put_missing_last
+from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
 from .sparse cimport expand_keys, is_empty, list_node, search_stored
 from .state cimport ABSOLUTE, SQUARED, T, Range, Rules, Slot, Summary, Workspace
@@ -133,7 +134,8 @@ cdef inline int hold_keys(Workspace* work, Slot* drawn, int n_drawn, Slot* slots
     cdef int32_t* keys = <int32_t*>reserve(
         &work.buffers.keys, (n_drawn << work.problem.has_missing) * stride * sizeof(int32_t)
     )
-    cdef bint prepares = work.problem.has_missing or work.problem.rules.random_cuts
+    cdef bint random_cuts = work.problem.rules.random_cuts, has_missing
+    cdef Slot* slot
     cdef int index, n_slots = 0
     for index in range(n_drawn):
         drawn[index].keys = keys + index * stride
@@ -142,13 +144,18 @@ cdef inline int hold_keys(Workspace* work, Slot* drawn, int n_drawn, Slot* slots
     if work.problem.coded.by_row == NULL:
         gather_keys(work, 0, work.node.size, drawn, n_drawn)
     for index in range(n_drawn):
-        if varies(work, &drawn[index]):
-            slots[n_slots] = drawn[index]
-            n_slots += 1
-            if prepares:
-                n_slots += prepare_keys(
-                    work, &slots[n_slots - 1], &slots[n_slots], keys + (n_drawn + index) * stride
-                )
+        if random_cuts:
+            rank_if_coarse(work, &drawn[index])
+        if not varies(work, &drawn[index]):
+            continue
+        slot = &slots[n_slots]
+        slot[0] = drawn[index]
+        has_missing = work.problem.has_missing and put_missing_last(work, slot)
+        if random_cuts and slot.low < slot.high:
+            clamp_to_cut(work, slot)
+        if has_missing:
+            add_missing_first(slot, slot + 1, keys + (n_drawn + index) * stride, work.node.size)
+        n_slots += 1 + has_missing
     return n_slots
 
 

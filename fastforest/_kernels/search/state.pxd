@@ -2,6 +2,7 @@
 from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 
 from ..memory cimport Buffer
+from ..ranking cimport RankScratch
 from ..ranks cimport Coded
 
 cdef extern from *:
@@ -91,6 +92,7 @@ cdef struct Slot:  # a drawn feature, with its missing values on one side
     int32_t low, high  # its keys in this node
     int32_t missing_key  # what key 0 became, so that it sorts first or last; or NONE
     int32_t cut  # a random cut, to which the keys were clamped; or NONE
+    float threshold  # that cut's, if it was drawn in float32; or NaN
     bint missing_left
     int32_t* keys
     int32_t base, shift, n_bins, n_copies  # histogram: bin = (key - base) >> shift
@@ -111,6 +113,7 @@ cdef struct Buffers:
     Buffer features, constant_in, sums, classes, heads, links  # kept from node to node
     Buffer keys, jobs, table, cells, terms, items, spare, scan, checkpoints, ladders, spill
     Buffer tasks, splits
+    RankScratch ranking
     Buffer nodes, exact, kept_orders, labels, values, weights, counts, impurities  # the output
 
 cdef struct Workspace:  # one for a thread
@@ -123,6 +126,7 @@ cdef struct Workspace:  # one for a thread
     Range* constant_in  # for each feature, rows over which it is known not to vary
     int32_t* heads  # sparse: each feature's first link, when the node is listed by rows
     bint listed_by_rows
+    double* node_values  # random cuts: of each key, if the slot's were ranked within the node
     void* ladders  # absolute error: the rows in target order
     Buffers buffers
 

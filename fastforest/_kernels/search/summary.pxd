@@ -21,6 +21,9 @@ cdef enum:
     FLOAT_SPAN = 1 << 10
     DOUBLE_SPAN_BITS = 32
     EXACT_IN_FLOAT = 1 << 24
+    # Counts that vary by less than 1 in this many have a deviance that is nearer to their scaled
+    # squared error than rounding leaves it to itself.
+    NEARLY_SQUARED = 1 << 18
 
 
 cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
@@ -28,6 +31,7 @@ cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
     cdef Summary* node = &work.node
     node.rows = work.sapling.rows + task.start
     node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
+    node.formula = work.problem.rules.formula
     if node.has_labels:
         if node.rows[0].tag == node.rows[node.size - 1].tag:
             return False
@@ -119,12 +123,15 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
     node.n_sums = node.n_scored = problem.width
     if spread == 0:
         return False
-    if node.formula == DEVIANCE:
+    if node.formula == DEVIANCE and (problem.width > 1 or spread * NEARLY_SQUARED > origin):
         total_counts(work)
         return True
     spread = max(spread, 1e-300)  # its inverse must be finite
     node.scale = 1 / spread
     node.gain_unit = spread if node.formula == ABSOLUTE else spread * spread / total
+    if node.formula == DEVIANCE:
+        node.formula = SQUARED
+        node.gain_unit /= 2 * origin
     node.reach = 0
     for output in range(problem.width):
         node.centres[output] = node.totals[output] * node.scale / total
@@ -180,7 +187,7 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
     node.two_sided = node.weight > double_span * node.lightest
     if not problem.rules.positive_sums:
         node.least_sum = -INFINITY
-    else:
+    elif node.formula == DEVIANCE:
         for i in range(node.n_sums):
             node.two_sided |= node.totals[i] > double_span * node.least_sum
     node.least_rows = problem.rules.min_samples_leaf - 0.5
