@@ -56,7 +56,7 @@ cdef object take_array(Buffer* buffer, dtype):
         raise MemoryError()
     block.size = buffer.used
     buffer[0] = Buffer(NULL, 0, 0)
-    return frombuffer(block, dtype)
+    return frombuffer(memoryview(block), dtype)  # on a bare block, NumPy swallows Ctrl-C
 
 
 cdef class Cancel:

@@ -1,0 +1,1 @@
+"""Routing: header-only Cython, compiled into the routing module."""

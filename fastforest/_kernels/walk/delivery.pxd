@@ -1,0 +1,67 @@
+"""Hands the leaves that a block reached in one tree to the output."""
+from libc.stdint cimport int32_t, uintptr_t
+
+from ..lanes cimport add_pair
+from ..nodes cimport Node
+from .state cimport LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
+
+cdef enum:
+    IN_BAG = 2  # stands for a label of two classes
+
+
+cdef inline void add_two_classes(
+    const Tree* tree, const int32_t* labels, const uintptr_t* ends, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef double[6] pure = [1, 0, 0, 1, 0, 0]
+    cdef const double* values
+    cdef Py_ssize_t i, label
+    for i in range(count):
+        label = labels[i] if ends[i] else IN_BAG
+        values = <const double*>pure if label >= 0 else tree.values
+        add_pair(out + 2 * i, values + 2 * (label ^ (label >> 31)))
+
+
+cdef inline void add_rows(
+    const Tree* tree, const int32_t* leaves, const uintptr_t* ends, Py_ssize_t count,
+    Py_ssize_t width, double* out,
+) noexcept nogil:
+    cdef const double* values
+    cdef Py_ssize_t i, column
+    for i in range(count):
+        if ends[i] == 0:
+            continue
+        if tree.labels != NULL and leaves[i] >= 0:
+            out[i * width + leaves[i]] += 1
+            continue
+        values = tree.values + (leaves[i] if tree.labels == NULL else ~leaves[i]) * width
+        for column in range(width):
+            out[i * width + column] += values[column]
+
+
+cdef inline void deliver(
+    const Walk* walk, const Block* block, Py_ssize_t index, const uintptr_t* ends
+) noexcept nogil:
+    """An end of 0 is a row in the tree's bag."""
+    cdef int32_t leaves[MAX_LANES]
+    cdef Tree tree = walk.forest.trees[index]
+    cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start
+    cdef Py_ssize_t count = block.count, i, leaf
+    cdef bint has_gaps = walk.in_bag != NULL
+    if walk.sink != SUMS:
+        first += index * (walk.stop - walk.start)
+    for i in range(count):
+        leaf = (ends[i] - <uintptr_t>tree.nodes) // sizeof(Node) + (ends[i] & 1)
+        if has_gaps:
+            leaf *= ends[i] != 0
+        leaves[i] = leaf if tree.labels == NULL else tree.labels[leaf]
+    cdef double* out = <double*>walk.out + first * width
+    if walk.sink == LEAVES:
+        for i in range(count):
+            (<int32_t*>walk.out)[first + i] = leaves[i] | -(ends[i] == 0)
+    elif tree.labels == NULL and width == 1:
+        for i in range(count):
+            out[i] += tree.values[leaves[i]] * (ends[i] != 0)
+    elif tree.labels != NULL and width == 2:
+        add_two_classes(&tree, leaves, ends, count, out)
+    else:
+        add_rows(&tree, leaves, ends, count, width, out)
