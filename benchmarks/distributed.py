@@ -59,6 +59,7 @@ def estimate(options: Any, pass_seconds: float, fit_seconds: float) -> list[dict
 
     row_bytes = 4 * large_rows.COLUMNS + 8
     trees_per_worker = ESTIMATED_THREADS * WAVE_BYTES / (row_bytes * options.max_samples)
+    pass_work = pass_seconds * options.threads * BILLION / options.rows
     rows = []
     for workers in ESTIMATED_WORKERS:
         passes = 1 + math.ceil(options.trees / trees_per_worker / workers)
@@ -66,10 +67,9 @@ def estimate(options: Any, pass_seconds: float, fit_seconds: float) -> list[dict
         tree_seconds = fit_seconds * options.threads / options.trees
         costs = {
             "Storage": passes * BILLION * row_bytes / STORAGE_BYTES_PER_SECOND / workers,
-            "Work on passes": passes * pass_seconds * options.threads / threads,
+            "Work on passes": passes * pass_work / threads,
             "Growing": math.ceil(options.trees / threads) * tree_seconds,
         }
-        costs["Work on passes"] *= BILLION / options.rows
         rows.append({"Workers": workers, "Passes": passes, **costs})
         rows[-1]["Estimated fit"] = sum(costs.values())
     return rows
@@ -147,14 +147,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "They scale the time of a pass and of a tree in the run below, and leave out the network "
         "between workers and the scheduler's limits."
     )
+    billion = estimate(options, pass_seconds, rows[1]["Fit"])
     for name, table, units, note in (
         ("large-dask", rows, UNITS, measured),
-        (
-            "large-billion",
-            estimate(options, pass_seconds, rows[1]["Fit"]),
-            ESTIMATE_UNITS,
-            estimated,
-        ),
+        ("large-billion", billion, ESTIMATE_UNITS, estimated),
     ):
         results = harness.write_table(
             options.results_dir, name, table, units, note=note, packages=["distributed"]

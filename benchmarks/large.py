@@ -156,13 +156,6 @@ def file(options: argparse.Namespace) -> Table:
             in_fresh_process(fit_on_file, Path(name), count, streams, options)
             for count, streams in ((rows // 10, False), (rows, False), (rows, True))
         ]
-    units = dict(
-        zip(
-            list(table[0])[1:],
-            ["count", "bytes", "seconds", "bytes", "bytes", "score"],
-            strict=True,
-        )
-    )
     note = (
         f"{FULL_FOREST} trees with max_samples={FILE_SAMPLE // options.shrink:,}. The peak "
         "includes the model. The file has just been written, so the system may have it cached."

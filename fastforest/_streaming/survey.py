@@ -16,6 +16,7 @@ from fastforest._data import (
     Values,
     read_labels,
     read_targets,
+    take_rows,
 )
 from fastforest._data.limits import check_shape
 from fastforest._data.targets import one_for_each_row, read_numbers
@@ -24,6 +25,8 @@ from fastforest._forest.coding import fingerprint
 SCHEMAS_AT_ONCE = 16
 """Joining after every batch would sort all the levels found so far once a batch."""
 TARGET_BYTES = 8
+HASHED_ROWS = 4096
+"""Of each batch: enough for a warm start to tell other data. Hashing all would double a pass."""
 
 
 class Batch(NamedTuple):
@@ -87,7 +90,7 @@ class Surveyor:
             count_bytes(values) + TARGET_BYTES * targets.size,
             Layout(schema, _blank_columns(schema, values)),
             classes or list(np.stack([targets.min(axis=0), targets.max(axis=0)], axis=1)),
-            fingerprint(values, targets, 1),
+            fingerprint(take_rows(values, slice(HASHED_ROWS)), targets[:HASHED_ROWS], 1),
             zlib.crc32(targets.data) if by_row else None,
             targets.copy() if self.keeps_targets else None,
             weights,

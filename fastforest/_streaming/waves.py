@@ -86,7 +86,8 @@ def join_pieces(
     """The wave's table, and the plan as it applies to that table."""
     values, targets = zip(*(piece for piece in pieces if piece is not None), strict=True)
     training = Training(_stack(values), survey.schema.n_codes, np.concatenate(targets))
-    sampler = WaveSampler(len(rows), plan.sampler.n_draws, whole=plan.sampler, rows=rows)
+    whole = plan.sampler
+    sampler = WaveSampler(whole.n_rows, whole.n_draws, whole=whole, rows=rows)
     weights = None if plan.weights is None else plan.weights.take(rows)
     return training, plan._replace(sampler=sampler, weights=weights)
 

@@ -55,7 +55,7 @@ def fit(
         *parts, _n_threads, on_tree = arguments
         plan = Plan(*parts)
         plot = Plot(training, plan)
-        return grow_on_cluster(cluster, plot, plan, [plan.seeds], lambda sent: [sent], on_tree)
+        return grow_on_cluster(cluster, plot, plan, [plan.seeds], lambda sent, _: [sent], on_tree)
 
     y, sample_weight, groups = (
         cluster.client.compute(each, sync=True) if is_dask_collection(each) else each

@@ -21,19 +21,26 @@ class Cluster:
             self.client.wait_for_workers(1)
         return workers
 
+    def submit_near(self, worker: str, task: Callable[..., Any], *arguments: Any) -> Future:
+        """Starts the task on that worker, unless it is gone or another one falls idle."""
+        return self.client.submit(
+            task, *arguments, workers=[worker], allow_other_workers=True, pure=False
+        )
+
     def run(
         self, shared: object, n_tasks: int, submit: Callable[[Future, list[int]], Sequence[Future]]
     ) -> Iterator[tuple[int, Any]]:
         """Each task's index and result as it ends. `submit(sent, indices)` starts those tasks.
 
-        Dask computes a lost result again, but cancels what needs scattered data whose last copy
-        is lost. So `shared` is then sent again, for the tasks that are left.
+        `shared` goes to one worker, and the others fetch it from there: a broadcast would stall
+        on a worker that dies. Dask computes a lost result again, but cancels what needs
+        scattered data whose last copy is lost. It is then sent again, for the tasks that are left.
         """
         left = set(range(n_tasks))
         for _ in range(MOST_SENDINGS):
             self.workers()
             try:
-                (sent,) = self.client.scatter([shared], broadcast=True, hash=False)
+                (sent,) = self.client.scatter([shared], hash=False)
             except OSError as error:  # a worker went while it was being sent the data
                 last_error: Exception = error
                 continue

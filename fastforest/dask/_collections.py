@@ -16,6 +16,7 @@ from fastforest._forest.aggregation import Method
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import count_draws
+from fastforest._forest.threads import spans
 from fastforest._forest.tree import Tree
 from fastforest._streaming.fitting import OnTree, predict_batch
 from fastforest._streaming.survey import Batch, Findings, Survey, Surveyor, count_rows
@@ -89,14 +90,14 @@ class Partitions:
             wave = plan_waves(plan._replace(seeds=seeds), most_rows, n_threads)[0]
             shares = np.array_split(seeds[: len(wave) * len(workers)], len(workers))
             waves = [share.tolist() for share in shares if len(share)]
-            lay_plots = partial(self._lay_plots, survey, waves, list(workers))
+            lay_plots = partial(self._lay_plots, survey, waves)
             trees += grow_on_cluster(
                 self.cluster, _Job(survey, plan), plan, waves, lay_plots, on_tree
             )
         return trees
 
     def _lay_plots(
-        self, survey: Survey, waves: list[list[int]], workers: list[str], job: Future
+        self, survey: Survey, waves: list[list[int]], job: Future, workers: list[str]
     ) -> list[Future]:
         client, cut, piece = self.cluster.client, new_key("cut"), new_key("piece")
         rows = client.map(_draw, [job] * len(waves), waves, pure=False)
@@ -110,18 +111,10 @@ class Partitions:
             for i in indices
         ]
         futures = self.parts.submit(tasks + pieces, [task.key for task in pieces])
+        by_wave = [futures[start:stop] for start, stop in spans(len(futures), len(indices))]
         return [
-            client.submit(
-                _join,
-                job,
-                seeds,
-                rows[wave],
-                futures[wave * len(indices) : (wave + 1) * len(indices)],
-                workers=workers[wave],
-                allow_other_workers=True,
-                pure=False,
-            )
-            for wave, seeds in enumerate(waves)
+            self.cluster.submit_near(worker, _join, job, *wave)
+            for worker, *wave in zip(workers, waves, rows, by_wave, strict=True)
         ]
 
     def predict(

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from distributed import Future, get_worker
 
@@ -48,10 +47,10 @@ def grow_on_cluster(
     shared: object,
     plan: Plan,
     waves: Sequence[list[int]],
-    lay_plots: Callable[[Future], Sequence[Any]],
+    lay_plots: Callable[[Future, list[str]], list[Future]],
     on_tree: OnTree,
 ) -> list[Tree]:
-    """The trees of all waves. `lay_plots(sent)` gives the future of a `Plot` for each wave."""
+    """The trees of all waves. `lay_plots(sent, workers)` starts a `Plot` a wave, on those."""
     n_trees = sum(map(len, waves))
     if n_trees == 0:
         return []
@@ -65,14 +64,16 @@ def grow_on_cluster(
     ]
 
     def submit(sent: Future, indices: list[int]) -> list[Future]:
-        plots = lay_plots(sent)
-        return cluster.client.map(
-            grow_seeds,
-            [plots[tasks[index][0]] for index in indices],
-            [tasks[index][1] for index in indices],
-            spare_threads=max(1, n_threads // n_trees),
-            pure=False,
-        )
+        workers, futures = list(cluster.workers()), []
+        homes = [workers[wave % len(workers)] for wave in range(len(waves))]
+        plots, spare = lay_plots(sent, homes), max(1, n_threads // n_trees)
+        for index in indices:
+            wave, seeds = tasks[index]
+            # Left to itself, the scheduler would send every plot to every worker, or a lone one
+            # to none.
+            worker = homes[wave] if len(waves) > 1 else workers[index % len(workers)]
+            futures.append(cluster.submit_near(worker, grow_seeds, plots[wave], seeds, spare))
+        return futures
 
     grown = {}
     for index, trees in cluster.run(shared, len(tasks), submit):

@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -23,6 +24,8 @@ pytestmark = pytest.mark.xdist_group("dask")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
+        # A busy machine may take longer than the default to restart a killed worker.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),
         LocalCluster(n_workers=2, threads_per_worker=2, processes=True, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -47,11 +50,22 @@ def test_data_in_memory_gives_the_local_forest(client, table, assert_same_forest
     assert_same_forest(model, clone(model).fit(X, y, weights, groups), X)
 
 
+def test_all_workers_grow_trees(client, numbers):
+    def count_tasks(dask_worker):
+        return dask_worker.state.executed_count
+
+    before = client.run(count_tasks)
+    fit(RandomForestClassifier(40), *numbers, client=client)
+    assert all(count > before[worker] for worker, count in client.run(count_tasks).items())
+
+
 def test_a_quantile_forest_fits_on_data_in_memory_only(client, numbers):
     X, y = numbers
     model = fit(fastforest.QuantileForestRegressor(30, random_state=0), X, y, client=client)
     expected = clone(model).fit(X, y).predict_quantiles(X[:50], [0.1, 0.9])
     np.testing.assert_array_equal(model.predict_quantiles(X[:50], [0.1, 0.9]), expected)
+    lazy = predict(model, da.from_array(X))
+    np.testing.assert_array_equal(client.compute(lazy, sync=True), model.predict(X))
     with pytest.raises(ValueError, match="QuantileForestRegressor cannot"):
         fit(model, da.from_array(X), y, client=client)
 
