@@ -139,13 +139,14 @@ def run_alone(script):
 
 
 @linux_only
-def test_ctrl_c_ends_a_fit_that_would_take_hours():
+def test_ctrl_c_ends_a_long_fit():
     run_alone("""
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         chain = np.arange(400_000)
         for n_jobs, n_trees, data in [
             (1, 100_000, (X, y)),
             (2, 100_000, (few, y[:5_000])),
+            (1, 5_000, (few[:, :3], y[:5_000])),  # small trees grow on the calling thread
             (2, 1, (chain[:, None], chain % 2)),
         ]:
             forest.set_params(n_jobs=n_jobs, n_estimators=n_trees, bootstrap=n_trees > 1)
