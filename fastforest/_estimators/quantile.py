@@ -150,7 +150,7 @@ class QuantileForestRegressor(ForestRegressor):
 
     def _check_fitted_state(self) -> None:
         """For a model that was loaded."""
-        state, sizes = vars(self), [len(tree.counts) for tree in self._forest.trees]
+        state, sizes = self.__dict__, [len(tree.counts) for tree in self._forest.trees]
         require(self._forest.outputs.width == 1, "a quantile forest has several outputs")
         targets = checked_array(state, "_targets_", "f8", (None,))
         require(len(targets) and (targets[:-1] <= targets[1:]).all(), "the targets are not sorted")

@@ -34,7 +34,7 @@ def tune(
     """A clone of `estimator`, fitted with the best settings found by out-of-bag score.
 
     The search starts from the estimator's own settings, and keeps them unless others do better
-    by more than noise. It costs about four fits of 100 trees. The result has `best_params_`, and
+    by more than noise. It costs under five fits of 100 trees. The result has `best_params_`, and
     `trials_`: a dict for each setting tried, the chosen one first.
 
     scoring
@@ -94,9 +94,10 @@ def _resuming(grown: list[Tree]) -> Callable[..., list[Tree]]:
     """A `grow_trees` that already has the trees of the first seeds."""
 
     def grow(*arguments: Any) -> list[Tree]:
-        *plan, seeds, n_threads, on_tree = arguments
+        training, settings, sampler, weights, seeds, n_threads, on_tree = arguments
         for _ in grown if on_tree else ():
             on_tree()
-        return grown + grow_trees(*plan, seeds[len(grown) :], n_threads, on_tree)  # type: ignore[call-arg]
+        rest = seeds[len(grown) :]
+        return grown + grow_trees(training, settings, sampler, weights, rest, n_threads, on_tree)
 
     return grow

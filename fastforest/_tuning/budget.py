@@ -13,8 +13,11 @@ from fastforest._forest.sampling import SHARE_WITHOUT_REPLACEMENT
 from fastforest._tuning.space import LEAF, Point
 from fastforest._tuning.trial import Bench, Trial
 
-ALLOWED_TREES = 360
-"""Of the estimator's own setting. It leaves the estimates a margin below five default fits."""
+ALLOWED_FITS = 3.6
+"""Of the estimator's own setting. It leaves the estimates a margin below five."""
+DEFAULT_TREES = 100
+CODING = 4
+"""Reading and rank-coding one cell."""
 PARTITION = 6
 """Moving a row to a child, and the other passes that do not depend on the features."""
 NODE = 150
@@ -24,7 +27,7 @@ WALK = 4
 TREE = 10_000
 """The Python around one tree."""
 STEP = 500_000
-"""The Python around one scoring of a trial."""
+"""The Python around one fit, or one scoring of a trial."""
 SCORE = 12
 """Joining and scoring one value of one row."""
 SCORER = 5
@@ -43,10 +46,11 @@ class Budget:
         values = bench.examples.training.values
         n_cells = self.n_rows * bench.examples.schema.n_columns
         n_cells = values.nnz if sparse.issparse(values) else n_cells  # type: ignore[union-attr]
-        scoring = STEP + SCORE * len(bench.judge.rows) * (bench.outputs.width + 1)
-        self.each_step = n_cells + scoring * (1 if bench.judge.scoring is True else SCORER)
+        scoring = SCORE * len(bench.judge.rows) * (bench.outputs.width + 1)
+        self.each_step = STEP + n_cells + scoring * (1 if bench.judge.scoring is True else SCORER)
         self.n_walks = MEDIAN if bench.model._method() == "median" else 1
-        self.allowed = ALLOWED_TREES * max(self.growing(own.point), self.walking(own.point))
+        tree = max(self.growing(own.point), self.walking(own.point))
+        self.allowed = ALLOWED_FITS * (STEP + CODING * n_cells + DEFAULT_TREES * tree)
         self.spent = self.cost(own.point, own.n_trees)
 
     def shape(self, point: Point) -> tuple[float, float]:

@@ -46,6 +46,9 @@ class Verdict(NamedTuple):
     """How far the line was followed, in lengths of its measured part."""
 
 
+UNSCORED = Verdict(math.nan, -math.inf, 0)
+
+
 class Judge:
     def __init__(self, scoring: Scoring, examples: Examples) -> None:
         self.scoring, self.examples = scoring, examples
@@ -75,7 +78,7 @@ class Judge:
         rows = self.rows[whole.counts.take(self.rows) > 0]
         measured = self.score(whole, rows, outputs)
         if not math.isfinite(measured):
-            return Verdict(measured, -math.inf, 0)
+            return UNSCORED._replace(measured=measured)
 
         def noise(guess: Guess) -> float:
             return float(np.mean(1 / guess.counts.take(rows)))

@@ -17,8 +17,9 @@ CLIMBING_SHARE = 0.55
 """Of the budget. The rest races the finalists."""
 FINALISTS = (4, 2, 1)
 """In each round of the race, which doubles their trees. The estimator's own setting runs too."""
-CONFIDENCE = 1.0
-"""Standard errors by which a setting must beat the estimator's own."""
+REGRESSION_ERRORS, CLASSIFICATION_ERRORS = 1, 2
+"""Standard errors by which a setting must beat the estimator's own. On tables of a few hundred
+rows, 2 halved the gains in R2, and 1 let a few lucky rows cost accuracy."""
 
 
 class Search:
@@ -47,7 +48,8 @@ class Search:
         if gain <= 0:
             return self.own
         noise = judge.standard_error(best.guesses[0], self.own.guesses[0], outputs)
-        return best if gain > CONFIDENCE * noise * max(1, best.verdict.reach) else self.own
+        errors = CLASSIFICATION_ERRORS if outputs.of_classes else REGRESSION_ERRORS
+        return best if gain > errors * noise * max(1, best.verdict.reach) else self.own
 
     def extend(self, trial: Trial, n_trees: int) -> None:
         self.budget.spent += self.budget.cost(trial.point, n_trees - trial.n_trees)

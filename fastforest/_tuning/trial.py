@@ -1,6 +1,6 @@
 """One setting on trial: the first trees of its forest, and what they say out of bag."""
 
-import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels.sampling import tree_seed
-from fastforest._tuning.judge import Guess, Judge, Verdict
+from fastforest._tuning.judge import UNSCORED, Guess, Judge, Verdict
 from fastforest._tuning.space import Point, Space
 
 
@@ -29,7 +29,7 @@ class Trial:
     is_as_fitted: bool
     """Its trees are those of the final fit, and not a stand-in's."""
     n_trees: int = 0
-    verdict: Verdict = field(default=Verdict(math.nan, -math.inf, 0))
+    verdict: Verdict = UNSCORED
     trees: list[Tree] = field(default_factory=list)
     guesses: list[Guess] = field(default_factory=list)
     """Of all the trees, the even ones and the odd ones."""
@@ -60,9 +60,10 @@ class Bench:
         changes = trial.parameters | self.space.stand_in(trial.point)
         vars(self.scratch).update(vars(self.model) | changes)
         seeds = [tree_seed(self.model.random_state, index) for index in range(n_trees)]
-        plan = self.scratch._plan(self.examples, seeds[trial.n_trees :])
-        trial.trees += grow_trees(self.examples.training, *plan, self.n_threads)
-        bags = tuple(Bag(plan.sampler, seed) for seed in seeds)
+        settings, sampler, weights, new = self.scratch._plan(self.examples, seeds[trial.n_trees :])
+        training = self.examples.training
+        trial.trees += grow_trees(training, settings, sampler, weights, new, self.n_threads)
+        bags = tuple(Bag(sampler, seed) for seed in seeds)
         forest = Forest(tuple(trial.trees), bags, self.outputs, self.examples.schema.n_codes)
 
         def guess(first: int, step: int) -> Guess:
@@ -76,6 +77,9 @@ class Bench:
             whole = Guess.joined(*halves)
         trial.n_trees, trial.guesses = n_trees, [whole, *halves]
         trial.verdict = self.judge.verdict(whole, halves, self.model.n_estimators, self.outputs)
+        if self.model.verbose:
+            setting = ", ".join(f"{name}={value!r}" for name, value in trial.parameters.items())
+            print(f"{trial.verdict.expected:.4g} from {n_trees} trees: {setting}", file=sys.stderr)
 
     def guess(self, forest: Forest, members: range, max_samples: float | None) -> Guess:
         part, n_rows = forest.subset(members), self.examples.n_rows

@@ -91,9 +91,9 @@ def test_calibration_matches_brute_force(leaf_size, weighted, grouped):
     np.testing.assert_allclose(model._strains_, expected[np.argsort(y, kind="stable")], atol=1e-8)
 
 
-@pytest.mark.parametrize("leaf_size", [1, 3, 100])
-def test_intervals_cover_what_is_asked(leaf_size):
-    model = QuantileForestRegressor(40, min_samples_leaf=leaf_size, random_state=0)
+@pytest.mark.parametrize(("n_trees", "leaf_size"), [(100, 1), (50, 3), (10, 100)])
+def test_intervals_cover_what_is_asked(n_trees, leaf_size):
+    model = QuantileForestRegressor(n_trees, min_samples_leaf=leaf_size, random_state=0)
     model.fit(*noisy_line(4000))
     X, y = noisy_line(4000, 1)
     narrower = model.predict_interval(X, 0.1)

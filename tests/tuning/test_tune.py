@@ -103,10 +103,10 @@ def test_without_a_seed_the_parameter_stays_none():
 
 
 def test_groups_keep_copies_from_flattering_full_trees():
-    X, y = (np.repeat(values, 5, axis=0) for values in noisy(300))
+    X, y = (np.repeat(values, 3, axis=0) for values in noisy(600))
     held_out = noisy(3000, 1)
     for model in RandomForestRegressor(random_state=0), ExtraTreesRegressor(random_state=0):
-        fooled, honest = (tune(model, X, y, groups=g) for g in (None, np.arange(1500) // 5))
+        fooled, honest = (tune(model, X, y, groups=g) for g in (None, np.arange(1800) // 3))
         assert honest.score(*held_out) > fooled.score(*held_out) + 0.05
 
 
@@ -156,6 +156,13 @@ def test_a_spent_time_budget_fits_the_estimator_as_given():
     tuned = tune(RandomForestRegressor(random_state=0), *noisy(300), time_budget=1e-9)
     assert [trial["is_start"] for trial in tuned.trials_] == [True]
     assert len(tuned.estimators_) == 100
+
+
+def test_verbose_reports_each_trial_and_all_trees(capsys):
+    tuned = tune(RandomForestRegressor(random_state=0, verbose=1), *noisy(100))
+    printed = capsys.readouterr().err
+    assert printed.count("from 12 trees") == len(tuned.trials_)
+    assert "100/100" in printed
 
 
 def test_trials_are_saved_and_a_refit_drops_them(tmp_path):
