@@ -26,7 +26,7 @@ def open_reader(values: Values, n_codes: np.ndarray, n_threads: int) -> Reader:
     if sparse.issparse(values):
         return Reader(table, n_codes, None)
     if isinstance(values, np.ndarray) and values.dtype == np.float32:
-        return Reader(table, n_codes, np.require(values, requirements="CA"))
+        return Reader(table, n_codes, np.require(values, requirements=["C", "A"]))
     matrix = np.empty(table.shape, np.float32)
     n_threads = min(n_threads, 1 + matrix.size // (8 * THREAD_CELLS))
     map_on_threads(

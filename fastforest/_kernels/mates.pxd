@@ -6,7 +6,7 @@ from .memory cimport Buffer, reserve_zeros
 cdef struct Index:
     Py_ssize_t n_trees, n_rows
     const int64_t* firsts  # where each tree's part of `starts` begins
-    int32_t* starts  # for each leaf, and one more: where its rows begin in the tree's part of `rows`
+    int32_t* starts  # for each leaf, and one more: where its rows begin in its tree's `rows`
     int32_t* rows  # trees x n_rows, by leaf and ascending within one
 
 cdef struct Span:

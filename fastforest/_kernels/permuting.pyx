@@ -4,7 +4,7 @@ The rows are shuffled, and each takes the permuted values from the next, its don
 down once, and wherever the donor's value first turns the other way for a group, a detour starts.
 Other groups leave its leaf as it is. Walks step together, so that their cache misses overlap.
 """
-from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .arrays cimport Cancel, address, poll
@@ -19,6 +19,7 @@ import numpy as np
 cdef enum:
     BLOCK_ROWS = 128  # of a few dozen columns stay in the L1 cache
     N_DETOURS = 512  # step together; with fewer, the last long walks run nearly alone
+    FREE_STEPS = 2  # between checks for detours that have ended, which stay where they are
     PREFETCHED_COLUMNS = 64  # the whole of a row this short is likely to be read
 
 # A pointer argument of type `kind` is never read: its type chooses what is compiled in.
@@ -36,13 +37,15 @@ ctypedef fused kind:
     Dense
     Sparse
 
-cdef struct Lane:
-    int32_t group
-    uint16_t place, number  # of the row in its block, and of the detour among those stepping
-
 cdef struct Detour:
     uintptr_t turn  # a node's address plus the side taken there
-    Lane lane
+    int32_t group, place  # of the row in its block
+
+cdef struct Step:  # of a row that walks as it is
+    const Node* onward
+    uintptr_t turn  # that its donor would take
+    int32_t place
+    bint goes_on, differs
 
 cdef struct Scratch:
     Buffer rows, tile, visits, detours
@@ -106,6 +109,13 @@ cdef inline int32_t group_at(const Trial* trial, const Node* node, const kind* l
         return trial.groups[node.feature & FEATURE_MASK]
 
 
+cdef inline uint32_t detour_side(
+    const Trial* trial, const Block* block, const Node* node, const Detour* detour, const kind* like
+) noexcept nogil:
+    cdef size_t place = <size_t>detour.place + (group_at(trial, node, like) == detour.group)
+    return side_at(trial, block, node, place, like)
+
+
 cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noexcept nogil:
     """Rows with categories are copied to `tile`, with their levels in the tree's order."""
     cdef const Source* source = &trial.source
@@ -127,74 +137,95 @@ cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noex
 
 
 cdef inline int find_detours(
-    const Trial* trial, Block* block, char* visits, Buffer* found, const kind* like
+    const Trial* trial, Block* block, Buffer* found, const kind* like
 ) except -1 nogil:
-    """Walks the rows as they are. `visits` marks each group and row that has its detour."""
+    """Walks the rows as they are, and lists each turn that a donor would take the other way."""
     cdef const Node* at[BLOCK_ROWS]
-    cdef uint16_t places[BLOCK_ROWS]
+    cdef int32_t places[BLOCK_ROWS]
+    cdef Step steps[BLOCK_ROWS]
     cdef uintptr_t ends[BLOCK_ROWS]
-    cdef Py_ssize_t count = block.count, i, kept, step, place, group
-    cdef uint32_t side, other, differs
+    cdef Py_ssize_t count = block.count, i, kept, place
+    cdef uint32_t side, other
     cdef const Node* node
     cdef Detour* detour
-    cdef char* visit
     for i in range(count):
         at[i], places[i] = trial.splits.nodes + trial.splits.root, i
     while count:
-        detour, kept = <Detour*>extend(found, count * sizeof(Detour)), 0
         for i in range(count):
             node, place = at[i], places[i]
-            side, group = side_at(trial, block, node, place, like), group_at(trial, node, like)
+            side = side_at(trial, block, node, place, like)
             other = side_at(trial, block, node, place + 1, like)
-            differs = side ^ other
-            visit = visits + ((group * BLOCK_ROWS + place) & -<Py_ssize_t>differs)
-            detour[0] = Detour(<uintptr_t>node + other, Lane(group, place, 0))
-            detour += differs & ~visit[0]
-            visit[0] |= differs
-            step = node.children[side]
             ends[place] = <uintptr_t>node + side
-            at[kept], places[kept] = node + step, place
-            kept += step != 0
+            steps[i].onward, steps[i].turn = node + node.children[side], <uintptr_t>node + other
+            steps[i].place, steps[i].differs = place, side ^ other
+            steps[i].goes_on = steps[i].onward != node
+            prefetch(steps[i].onward)
+        detour, kept = <Detour*>extend(found, count * sizeof(Detour)), 0
+        for i in range(count):
+            detour.turn, detour.place = steps[i].turn, steps[i].place
+            at[kept], places[kept] = steps[i].onward, steps[i].place
+            detour, kept = detour + steps[i].differs, kept + steps[i].goes_on
         count, found.used = kept, <char*>detour - found.data
     for i in range(block.count):
         block.errors[i] = error_of(trial, ends[i], block.rows[i])
     return 0
 
 
-cdef inline void follow_detours(
-    const Trial* trial, const Block* block, const Detour* detours, Py_ssize_t n_detours,
-    const kind* like,
+cdef inline Py_ssize_t keep_first_detours(
+    const Trial* trial, Detour* detours, Py_ssize_t count, char* visits, const kind* like
 ) noexcept nogil:
+    """Of each row and group. `visits` has a zero for each such pair, before and after."""
+    cdef Py_ssize_t kept = 0, i
+    cdef char* visit
+    for i in range(count):
+        detours[i].group = group_at(trial, <const Node*>(detours[i].turn & ~1), like)
+    for i in range(count):
+        visit = visits + <size_t>detours[i].group * BLOCK_ROWS + detours[i].place
+        detours[i].group, visit[0] = detours[i].group | -visit[0], 1
+    for i in range(count):
+        detours[kept] = detours[i]
+        kept += detours[i].group >= 0
+    for i in range(kept):
+        visits[<size_t>detours[i].group * BLOCK_ROWS + detours[i].place] = 0
+    return kept
+
+
+cdef inline void follow_detours(
+    const Trial* trial, const Block* block, Detour* detours, Py_ssize_t n_detours, const kind* like
+) noexcept nogil:
+    """Moves each detour's turn on to its last, and adds up the rises in error."""
     cdef const Node* at[N_DETOURS]
-    cdef Lane lanes[N_DETOURS]
-    cdef uintptr_t ends[N_DETOURS]
-    cdef Py_ssize_t count = 0, i, kept, step
+    cdef Detour* going[N_DETOURS]
+    cdef const Node* onward[N_DETOURS]
+    cdef Detour* went[N_DETOURS]
+    cdef Py_ssize_t count = n_detours, i, kept, _
     cdef uint32_t side
     cdef const Node* node
-    cdef Lane lane
-    for i in range(n_detours):
-        ends[i], lane = detours[i].turn, detours[i].lane
-        node, lane.number = <const Node*>(ends[i] & ~1), i
-        step = node.children[ends[i] & 1]
-        at[count], lanes[count] = node + step, lane
-        count += step != 0
+    cdef int32_t steps[N_DETOURS]
+    for i in range(count):
+        node = <const Node*>(detours[i].turn & ~1)
+        steps[i], went[i] = node.children[detours[i].turn & 1], detours + i
+        onward[i] = node + steps[i]
     while count:
         kept = 0
-        for i in range(count):
-            node, lane = at[i], lanes[i]
-            side = side_at(
-                trial, block, node, lane.place + (group_at(trial, node, like) == lane.group), like
-            )
-            step = node.children[side]
-            ends[lane.number] = <uintptr_t>node + side
-            at[kept], lanes[kept] = node + step, lane
-            kept += step != 0
+        for i in range(count):  # into other arrays, so that no load waits for these stores
+            at[kept], going[kept] = onward[i], went[i]
+            kept += steps[i] != 0
         count = kept
+        for _ in range(FREE_STEPS):
+            for i in range(count):
+                at[i] += at[i].children[detour_side(trial, block, at[i], going[i], like)]
+                prefetch(at[i])
+        for i in range(count):
+            node, went[i] = at[i], going[i]
+            side = detour_side(trial, block, node, going[i], like)
+            steps[i], going[i].turn = node.children[side], <uintptr_t>node + side
+            onward[i] = node + steps[i]
+            prefetch(onward[i])
     for i in range(n_detours):
-        lane = detours[i].lane
-        trial.rises[lane.group] += (
-            error_of(trial, ends[i], block.rows[lane.place]) - block.errors[lane.place]
-        )
+        trial.rises[detours[i].group] += error_of(
+            trial, detours[i].turn, block.rows[detours[i].place]
+        ) - block.errors[detours[i].place]
 
 
 cdef int try_rows(
@@ -203,7 +234,7 @@ cdef int try_rows(
     cdef char* visits = <char*>reserve_zeros(&scratch.visits, trial.n_groups * BLOCK_ROWS)
     cdef size_t tile_columns = trial.source.n_columns if trial.source.n_codes else 0
     cdef float* tile = <float*>reserve(&scratch.tile, (BLOCK_ROWS + 1) * tile_columns * 4)
-    cdef const Detour* detours
+    cdef Detour* detours
     cdef Py_ssize_t start = 0, n_detours, n_passes, first, last, i
     cdef Block block
     while start < n_rows:
@@ -211,14 +242,13 @@ cdef int try_rows(
         if kind is not Sparse:
             locate_rows(trial, &block, tile)
         scratch.detours.used = 0
-        find_detours(trial, &block, visits, &scratch.detours, like)
+        find_detours(trial, &block, &scratch.detours, like)
         detours, n_detours = <Detour*>scratch.detours.data, scratch.detours.used // sizeof(Detour)
+        n_detours = keep_first_detours(trial, detours, n_detours, visits, like)
         n_passes = (n_detours + N_DETOURS - 1) // N_DETOURS
         for i in range(n_passes):
             first, last = n_detours * i // n_passes, n_detours * (i + 1) // n_passes
             follow_detours(trial, &block, detours + first, last - first, like)
-        for i in range(n_detours):
-            visits[<size_t>detours[i].lane.group * BLOCK_ROWS + detours[i].lane.place] = 0
         poll(trial.cancelled)
         start += BLOCK_ROWS
     return 0

@@ -33,7 +33,7 @@ class Filling(NamedTuple):
     means: np.ndarray | None
 
 
-def impute(model: Any, X: Any, y: Any = None, *, top_k: int = 50, n_rounds: int = 3) -> Any:
+def impute(model: Any, X: Any, y: Any = None, *, top_k: int = 20, n_rounds: int = 3) -> Any:
     """A copy of X with each gap filled from the `top_k` nearest rows that have a value there.
 
     Floats get the proximity-weighted mean, categories the weighted mode, and other columns the

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._data import FIRST_LEVEL_CODE, Schema, Values
+from fastforest._data import FIRST_LEVEL_CODE, Columns, Schema, Values
 from fastforest._estimators.base import Model
 from fastforest._forest.forest import Forest
 
@@ -47,7 +47,7 @@ def find_column(schema: Schema, key: Any) -> int:
 
 def column_values(values: Values, column: int) -> np.ndarray:
     """One column as the kernels read it: numbers, or a category's codes."""
-    if isinstance(values, tuple):
+    if isinstance(values, Columns):
         return values.arrays[column]
     if isinstance(values, np.ndarray):
         return values[:, column]

@@ -141,7 +141,7 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Scoring | None = None) -> np.
         before = counts.take(rows)
         counts[rows] = before + 1
         if method == "median":
-            if counts.max() > kept.shape[2]:
+            if counts.max() > kept.shape[-1]:
                 kept = np.pad(kept, [(0, 0), (0, 0), (0, 8)], constant_values=np.nan)
             kept[rows, :, before] = answers
             combined[rows] = median(kept.take(rows, axis=0))

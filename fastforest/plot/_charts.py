@@ -20,7 +20,7 @@ from fastforest.plot._canvas import (
     open_axes,
 )
 
-DURATION_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"}
+UNIT_SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 
 def importances(source: Any, X: Any = None, y: Any = None, *, top: int = 20, ax: Any = None) -> Any:
@@ -103,9 +103,10 @@ def partial_dependence(
         ax.set_ylabel(name, **PLAIN)
     else:
         if grid.dtype.kind == "m":
-            in_units = {unit: grid / np.timedelta64(1, u) for unit, u in DURATION_UNITS.items()}
-            unit = next((u for u in in_units if np.abs(in_units[u]).max() >= 2), "seconds")
-            grid, name = in_units[unit], f"{name} ({unit})"
+            seconds = grid / np.timedelta64(1, "s")
+            longest = max(2, np.abs(seconds).max())
+            unit = next(unit for unit, size in UNIT_SECONDS.items() if longest >= 2 * size)
+            grid, name = seconds / UNIT_SECONDS[unit], f"{name} ({unit})"
         ax = open_axes(ax)
         lines = ax.plot(grid, average, marker=".")
         if grid.dtype.kind == "M":
@@ -142,8 +143,12 @@ def proximity_map(
         dots = ax.scatter(*points.T, c=colours, **style)
         ax.figure.colorbar(dots, ax=ax, label="Prediction" if y is None else "Target")
     else:
-        common = np.sort(np.argsort(-np.bincount(colours), kind="stable")[:N_COLOURS])
-        handles = [ax.scatter(*points[colours == code].T, zorder=2, **style) for code in common]
+        shares = np.bincount(colours) / len(colours)
+        common = np.sort(np.argsort(-shares, kind="stable")[:N_COLOURS])
+        handles = [  # the rarer a class, the nearer the top
+            ax.scatter(*points[colours == code].T, zorder=2 - shares[code], **style)
+            for code in common
+        ]
         names = as_text(classes[0][common])
         if (others := ~np.isin(colours, common)).any():
             handles.append(ax.scatter(*points[others].T, color="lightgrey", **style))

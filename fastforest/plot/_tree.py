@@ -70,17 +70,16 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
 
 def _list_boxes(rules: _Rules, max_depth: int | None) -> list[Box]:
     """In preorder, with the rows that pass a test first."""
-    view, boxes, pending = rules.view, [], [Box(0, 0, -1, True, None)]
+    boxes: list[Box] = []
+    view, pending = rules.view, [Box(0, 0, -1, True, None)]
     while pending:
         box = pending.pop()
         if view.children_left[box.node] >= 0 and box.depth != max_depth:
             question, is_left = rules.condition(box.node)
             box = box._replace(question=question)
-            for child, passes in sorted(
-                [(view.children_left, is_left), (view.children_right, not is_left)],
-                key=lambda pair: pair[1],
-            ):
-                pending.append(Box(int(child[box.node]), box.depth + 1, len(boxes), passes, None))
+            for passes in (False, True):
+                children = view.children_left if passes == is_left else view.children_right
+                pending.append(Box(children[box.node], box.depth + 1, len(boxes), passes, None))
         boxes.append(box)
         if len(boxes) >= 2 * MAX_ENDS:
             raise ValueError(
@@ -99,7 +98,5 @@ def _colours(rules: _Rules, nodes: list[int]) -> np.ndarray:
         hues, strengths = ["C0"], (values[:, 0] - values.min()) / (np.ptp(values) or 1)
     else:
         hues = [f"C{code % N_COLOURS}" for code in values.argmax(axis=1)]
-        strengths = values.max(axis=1) - (values.sum(axis=1) - values.max(axis=1)) / max(
-            1, values.shape[1] - 1
-        )
+        strengths = (values.max(axis=1) - values.mean(axis=1)) / (1 - values.mean() or 1)
     return 1 - 0.5 * strengths[:, None] * (1 - to_rgba_array(hues)[:, :3])
