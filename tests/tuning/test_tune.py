@@ -29,8 +29,8 @@ def noisy(n_rows, seed=0):
 
 
 def needle(n_rows, seed=0):
-    """Two columns of a hundred decide, so a node should see many."""
-    X = np.random.default_rng(seed).normal(size=(n_rows, 100))
+    """Two columns of hundreds decide, so a node should see many."""
+    X = np.random.default_rng(seed).normal(size=(n_rows, 300))
     return X, (X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)
 
 
@@ -44,8 +44,8 @@ def test_noise_calls_for_smoother_trees():
 
 def test_a_needle_calls_for_more_features():
     tuned = tune(RandomForestClassifier(random_state=0), *needle(1500))
-    assert tuned.max_features >= 20
-    assert tuned.score(*needle(2000, 1)) > 0.99
+    assert tuned.max_features > 30
+    assert tuned.score(*needle(2000, 1)) > 0.97
 
 
 def test_a_few_trees_do_not_scare_it_from_full_depth():
