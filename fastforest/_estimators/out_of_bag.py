@@ -14,10 +14,12 @@ from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
 from fastforest._forest.permutation import permutation_scores
 from fastforest._forest.settings import Outputs
-from fastforest._forest.threads import count_threads
+from fastforest._forest.threads import count_threads, spans
 
 Scoring = bool | str | Callable[..., float]
 """True for accuracy or R2, a scorer or its name, or a metric of (targets, predictions)."""
+SCORED_ROWS = 1 << 16
+"""Accuracy goes in blocks, as its temporaries would otherwise double the memory needed."""
 REHEARSED_WIDTH = 1_000
 """A named scorer is tried on perfect predictions first, which take this number squared of cells."""
 
@@ -57,14 +59,20 @@ def score_values(
         columns = [labels.take(codes) for labels, codes in zip(classes, targets.T, strict=True)]
         truth = drop_lone_output(np.stack(columns, axis=1))
         return float(get_scorer(scoring)(_Classified(classes, outputs), values, truth))
-    if classes is not None:  # as in scikit-learn, a metric sees the classes' positions
-        values = np.stack([shares.argmax(axis=1) for shares in outputs.split(values)], axis=1)
     if callable(scoring):
+        if classes is not None:  # as in scikit-learn, a metric sees the classes' positions
+            values = _likeliest(values, outputs)
         return scoring(drop_lone_output(targets), drop_lone_output(values))
     if classes is not None:
-        return float((values == targets).all(axis=1).mean())
+        blocks = (slice(*span) for span in spans(len(values), SCORED_ROWS))
+        right = ((_likeliest(values[rows], outputs) == targets[rows]).all(1) for rows in blocks)
+        return float(sum(map(np.count_nonzero, right)) / len(values))
     unit = np.ldexp(1.0, np.frexp(np.abs(targets).max())[1])  # squares must not overflow
     return float(r2_score(targets / unit, values / unit))
+
+
+def _likeliest(values: np.ndarray, outputs: Outputs) -> np.ndarray:
+    return np.stack([shares.argmax(axis=1) for shares in outputs.split(values)], axis=1)
 
 
 def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: Outputs) -> None:
