@@ -27,6 +27,8 @@ EXPORTS = {
     "to_sklearn": export.to_sklearn,
     "to_text": export.to_text,
 }
+EXPORTED = ("adult", "california", "diamonds", "letters", "spam")
+"""Exports take time in proportion to the nodes, so the largest forests would show nothing new."""
 RATIOS = ("Smaller by", "Loads faster by")
 FILE_UNITS = {
     **dict.fromkeys(["File", "Pickle"], "bytes"),
@@ -75,9 +77,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = harness.script_parser(__doc__)
     add = parser.add_argument
     add("--datasets", nargs="+", choices=DATASETS, default=DATASETS, metavar="NAME")
+    add("--exported", nargs="+", choices=DATASETS, default=EXPORTED, metavar="NAME")
     add("--trees", type=harness.positive_integer, default=100, help="default: 100")
     options = parser.parse_args(arguments)
 
+    for to_target in EXPORTS.values():  # so that no import is timed
+        to_target(fastforest.DecisionTreeRegressor().fit([[0]], [0]))
     files: list[dict[str, Any]] = []
     exports = []
     for name in options.datasets:
@@ -92,8 +97,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         model.fit(problem.X_train, problem.y_train)
         with tempfile.TemporaryDirectory() as folder:
             files.append({"Data set": name, **measure_files(model, problem.X_test, Path(folder))})
-        times = {title: seconds(to_target, model) for title, to_target in EXPORTS.items()}
-        exports.append({"Data set": name, **times})
+        if name in options.exported:
+            times = {title: seconds(to_target, model) for title, to_target in EXPORTS.items()}
+            exports.append({"Data set": name, **times})
     if not files:
         raise harness.BenchmarkError("none of the data sets is installed")
     means = {title: geometric_mean(row[title] for row in files) for title in RATIOS}
@@ -104,6 +110,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ("model-files", files, FILE_UNITS, "The pickle is scikit-learn's, of the same trees."),
         ("export", exports, dict.fromkeys(EXPORTS, "seconds"), "`to_text` writes one of them."),
     ):
+        if not rows:
+            continue
         results = harness.write_table(options.results_dir, name, rows, units, note=f"{note} {more}")
         print(f"\n{results_table(results)}")
 

@@ -18,8 +18,8 @@ IR_VERSION = 10
 """Those of ONNX 1.16, the first whose trees give float64."""
 MAX_BYTES = 2**31 - 1
 """Of any protobuf message."""
-SPLIT_BYTES = 39
-"""About what a split and its leaf take, with numbers of four bytes for its children."""
+SPLIT_BYTES = 40
+"""A little more than a split and its leaf take in a model near that limit."""
 
 
 class Graph:

@@ -6,10 +6,11 @@ from fastforest._forest.statistics import split_features, split_thresholds
 from fastforest._forest.tree import Tree
 from fastforest.export._source import Source
 
-FINE_SHARE = 0.1
-"""Of a column's splits. In ordinary float64 data, about one in a thousand is exact by chance."""
-LARGE_FINE_SHARE = 0.01
-"""The same for thresholds past `WHOLE_FLOAT32`, where the likely cause is a timestamp."""
+MOST_ROWS_MOVED = 1e-4
+"""The share that rounding may move across a tree's splits. With 20,000 rows of one
+normal column, a mean of 5 deviations stays below it and one of 37 does not."""
+MOST_LARGE_EXACT = 0.01
+"""The share of a column's splits that may be exact past `WHOLE_FLOAT32`, as timestamps are."""
 WHOLE_FLOAT32 = 2.0**24
 """Above it, float32 skips whole numbers."""
 PAST_FLOAT32 = 2.0**128
@@ -61,11 +62,32 @@ def column_beyond_float32(source: Source) -> str | None:
     if (found := _exact_splits(source)) is None:
         return None
     exact, columns = found
-    size, limits = np.abs(exact["value"]), np.finfo(np.float32)
-    n_columns = source.schema.n_columns
-    features = np.concatenate([split_features(tree) for tree in source.forest.trees])
-    n_splits = np.bincount(features, minlength=n_columns)
-    shares = np.where(size > WHOLE_FLOAT32, LARGE_FINE_SHARE, FINE_SHARE)
-    is_fine = np.bincount(columns, 1 / shares, n_columns) > n_splits
-    is_fine[columns[(size > limits.max) | (exact["residual"] < np.inf)]] = True
-    return source.schema.labels[is_fine.argmax()] if is_fine.any() else None
+    trees = source.forest.trees
+    features = np.concatenate([split_features(tree) for tree in trees])
+    order = np.argsort(features.astype(np.min_scalar_type(source.schema.n_columns)), kind="stable")
+    features, thresholds = features[order], np.concatenate(list(map(split_thresholds, trees)))
+    for column in np.unique(columns).tolist():
+        cuts = thresholds[order[slice(*features.searchsorted([column, column + 1]))]]
+        own = exact[columns == column]
+        size = np.abs(own["value"])
+        if (
+            (own["residual"] < np.inf).any()
+            or size.max() > np.finfo(np.float32).max
+            or np.count_nonzero(size > WHOLE_FLOAT32) > MOST_LARGE_EXACT * len(cuts)
+            or _rows_moved(own["value"], cuts) > MOST_ROWS_MOVED * len(trees)
+        ):
+            return source.schema.labels[column]
+    return None
+
+
+def _rows_moved(exact: np.ndarray, cuts: np.ndarray) -> float:
+    """About what share of the rows rounding takes across these thresholds, summed over them.
+
+    A model keeps no rows, so they are taken to lie as all the cuts of their column do.
+    """
+    cuts = np.unique(cuts[np.isfinite(cuts)])
+    at, reach = cuts.searchsorted(exact), len(cuts) // 8 + 1
+    low, high = np.maximum(at - reach, 0), np.minimum(at + reach, len(cuts) - 1)
+    moved = np.spacing(np.abs(exact).astype(np.float32)).astype(np.float64) / 4  # on average
+    with np.errstate(divide="ignore", over="ignore"):
+        return float((moved * (high - low + 1) / len(cuts) / (cuts[high] - cuts[low])).sum())

@@ -76,6 +76,7 @@ def test_infinities(target, assert_agrees):
 FINE = {
     "seconds": 1.7e9 + np.arange(300.0),
     "offset": 1 + 1e-10 * np.arange(300),
+    "bursts": np.arange(300) % 2 * 1e6 + 1e6 + 1e-3 * np.arange(300),
     "huge": 1e200 * np.arange(300),
     "tiny": 1e-200 * np.arange(300),
     "times": pd.date_range("2024-01-01", periods=300, freq="s"),
@@ -92,6 +93,17 @@ def test_a_column_that_needs_float64(name, assert_agrees):
         export.to_sklearn(model)
     with pytest.raises(ValueError, match=f"float32 input cannot represent column '{name}'"):
         export.to_onnx(model, dtype=np.float32)
+
+
+def test_few_splits_of_many_rows_are_judged_by_the_columns_spread(assert_agrees):
+    X = np.random.default_rng(0).normal(37, size=(200_000, 1))
+    model = RandomForestRegressor(4, max_depth=3, random_state=0).fit(X, X[:, 0])
+    exact = [tree.exact for tree in model._forest.trees if tree.exact is not None]
+    assert sum(map(len, exact)) > 4
+    assert_agrees("sklearn", model, X[:999])
+    X = 1 + 1e-9 * X
+    with pytest.raises(ValueError, match="more finely than float32"):
+        export.to_sklearn(DecisionTreeRegressor(max_depth=1).fit(X, X[:, 0] > X.mean()))
 
 
 def test_rounding_can_be_accepted(assert_agrees):

@@ -30,9 +30,9 @@ def table() -> pd.DataFrame:
         "text": np.array(["", "007", "ü", "a,b"])[mixed(17, 4)],
         "shop": pd.Categorical(10 * mixed(19, 3)),
         "size": pd.Categorical.from_codes(mixed(23, 3), ["s", "m", "l"], ordered=True),
-        "day": np.datetime64("2020-01-01", "s") + 86_400 * mixed(29, 53),
+        "day": np.datetime64("2020-01-01", "s") + mixed(29, 53).astype("m8[D]"),
         "wait": mixed(31, 53).astype("m8[s]"),
-        "holiday": pd.Categorical(np.datetime64("2020-01-01", "s") + 86_400 * mixed(37, 3)),
+        "holiday": pd.Categorical(np.datetime64("2020-01-01", "s") + mixed(37, 3).astype("m8[D]")),
     }
     frame = pd.DataFrame(columns)
     for position, name in enumerate(frame.columns.drop("flag")):
