@@ -63,7 +63,7 @@ class _Method:
     def __init__(self, model: Model, name: str, empty: np.ndarray) -> None:
         self.model = stand_in(model, n_jobs=1)
         for row_by_row in ("oob_decision_function_", "oob_prediction_"):
-            vars(self.model).pop(row_by_row, None)
+            self.model.__dict__.pop(row_by_row, None)
         self.name, self.empty = name, empty
 
 
