@@ -18,6 +18,8 @@ from fastforest._kernels.sides import Reader, round_rows
 
 THREAD_ROWS = 1_000
 """With fewer rows, a tree is done in less time than handing over the GIL takes."""
+SQUARED_DIGITS = 140
+"""Sums of squares of numbers within this many powers of ten of 1 fit a double."""
 
 
 def open_reader(values: Values, n_codes: np.ndarray, n_threads: int) -> Reader:
@@ -76,6 +78,11 @@ def permutation_scores(
     scores = np.zeros((len(forest.trees), columns.max() + 1))
     if outputs.of_classes:
         targets = kernel_targets(targets, outputs)[0]
+    elif (extent := np.ptp(targets, axis=0).max()) and abs(np.log10(extent)) > SQUARED_DIGITS:
+        raise ValueError(
+            "Permutation importance is a squared error, which a double cannot hold when y ranges "
+            f"over {extent:.3g}. Rescale y."
+        )
     bits = in_bag.bits(0, n_rows)
     weighted = {sampler: weighted_rows(sampler) for sampler in {bag.sampler for bag in forest.bags}}
 

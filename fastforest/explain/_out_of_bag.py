@@ -10,7 +10,7 @@ import numpy as np
 from fastforest._data import Schema, Values, n_rows
 from fastforest._estimators.out_of_bag import Scoring, own_trees, score_values
 from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest._forest.aggregation import Method, as_table, each_leaf, median
+from fastforest._forest.aggregation import Method, as_table, each_leaf, median, spread
 from fastforest._forest.coding import fingerprint
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
@@ -60,7 +60,8 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
     if not (own.trees and fits and given == known and targets.shape[1] == model.n_outputs_):
         raise ValueError(
             "X and y are not the data that the model was fitted on. Out-of-bag estimates need "
-            f"the same {forest.bags[-1].sampler.n_rows:,} training rows, in the same order."
+            f"the same {forest.bags[-1].sampler.n_rows:,} training rows, in the same order, and "
+            "a fit that saw them all at once."
         )
     if own is not forest:
         warnings.warn(
@@ -95,7 +96,7 @@ def oob_importance(
         raise ValueError("Every tree drew every row, so none is out of bag. Lower max_samples.")
     stderr = np.full(len(names), np.nan)
     if len(rises) > 1:
-        stderr = rises.std(axis=0, ddof=1) / np.sqrt(len(rises))
+        stderr = spread(rises.T.copy()) / np.sqrt(len(rises) - 1)
     return Importances(names, rises.mean(axis=0), stderr, rises)
 
 

@@ -139,3 +139,15 @@ def test_other_data_is_refused(function):
     model.set_params(warm_start=True, n_estimators=8).fit(nudged, y)
     with pytest.warns(UserWarning, match="only the 3 trees"):
         function(model, nudged, y)
+
+
+def test_importance_scales_with_the_target_until_squares_overflow():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+
+    def importance(scale):
+        y = X[:, 0] * scale
+        return oob_importance(RandomForestRegressor(5, random_state=0).fit(X, y), X, y)
+
+    assert_allclose(importance(2.0**400).stderr, importance(1).stderr * 2.0**800)
+    with pytest.raises(ValueError, match="Rescale y"):
+        importance(1e200)
