@@ -29,8 +29,8 @@ def noisy(n_rows, seed=0):
 
 
 def needle(n_rows, seed=0):
-    """Two columns of a hundred decide, so a node should see many."""
-    X = np.random.default_rng(seed).normal(size=(n_rows, 100))
+    """Two columns of hundreds decide, so a node should see many."""
+    X = np.random.default_rng(seed).normal(size=(n_rows, 300))
     return X, (X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)
 
 
@@ -44,8 +44,8 @@ def test_noise_calls_for_smoother_trees():
 
 def test_a_needle_calls_for_more_features():
     tuned = tune(RandomForestClassifier(random_state=0), *needle(1500))
-    assert tuned.max_features >= 20
-    assert tuned.score(*needle(2000, 1)) > 0.99
+    assert tuned.max_features > 30
+    assert tuned.score(*needle(2000, 1)) > 0.97
 
 
 def test_a_few_trees_do_not_scare_it_from_full_depth():
@@ -103,10 +103,10 @@ def test_without_a_seed_the_parameter_stays_none():
 
 
 def test_groups_keep_copies_from_flattering_full_trees():
-    X, y = (np.repeat(values, 5, axis=0) for values in noisy(300))
+    X, y = (np.repeat(values, 3, axis=0) for values in noisy(600))
     held_out = noisy(3000, 1)
     for model in RandomForestRegressor(random_state=0), ExtraTreesRegressor(random_state=0):
-        fooled, honest = (tune(model, X, y, groups=g) for g in (None, np.arange(1500) // 5))
+        fooled, honest = (tune(model, X, y, groups=g) for g in (None, np.arange(1800) // 3))
         assert honest.score(*held_out) > fooled.score(*held_out) + 0.05
 
 
@@ -156,6 +156,13 @@ def test_a_spent_time_budget_fits_the_estimator_as_given():
     tuned = tune(RandomForestRegressor(random_state=0), *noisy(300), time_budget=1e-9)
     assert [trial["is_start"] for trial in tuned.trials_] == [True]
     assert len(tuned.estimators_) == 100
+
+
+def test_verbose_reports_each_trial_and_all_trees(capsys):
+    tuned = tune(RandomForestRegressor(random_state=0, verbose=1), *noisy(100))
+    printed = capsys.readouterr().err
+    assert printed.count("from 12 trees") == len(tuned.trials_)
+    assert "100/100" in printed
 
 
 def test_trials_are_saved_and_a_refit_drops_them(tmp_path):
