@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("fastforest/_kernels")
-PER_INSTRUCTION_SET = {"growth", "routing"}
+PER_INSTRUCTION_SET = {"growth", "routing", "shapley"}
 PLATFORM = sysconfig.get_platform()
 
 DIRECTIVES = {

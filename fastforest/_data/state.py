@@ -28,7 +28,7 @@ _KINDS: tuple[Kind, ...] = ("number", "datetime", "duration", "category", "order
 _NUMBER_DTYPES = frozenset(np.dtype(code).name for code in "?bhiqBHIQefd")
 _TIME_DTYPE = re.compile(r"(datetime|timedelta)64\[([1-9]\d{0,8})?[A-Za-z]{1,2}\]")
 # Fixed-width strings are padded, so without a cap a damaged width could claim any memory.
-_MAX_PADDED_CHARACTERS = 2**26
+_MAX_PADDING = 64  # times the text's own length
 
 
 def encode_values(array: np.ndarray) -> State:
@@ -41,11 +41,15 @@ def encode_values(array: np.ndarray) -> State:
         return {"type": "time", "dtype": dtype.name}, {"values": ticks}
     items = array.tolist()
     if all(isinstance(item, str) for item in items):
-        padded = dtype.kind == "U" and array.nbytes // 4 <= _MAX_PADDED_CHARACTERS
+        padded = dtype.kind == "U" and _pads_modestly(items, dtype.itemsize // 4)
         return {"type": "text", "width": dtype.itemsize // 4 if padded else None}, _pack(items)
     if all(type(item) in (bool, int, float) for item in items):
         return {"type": "objects"}, _pack([json.dumps(item) for item in items])
     raise ValueError(f"Values of dtype {dtype} cannot be stored. Use numbers, text or times.")
+
+
+def _pads_modestly(texts: list[str], width: int) -> bool:
+    return width * len(texts) <= _MAX_PADDING * (sum(map(len, texts)) + len(texts))
 
 
 def decode_values(meta: Any, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -135,7 +139,7 @@ def _decode_values(meta: Any, arrays: Mapping[str, np.ndarray], prefix: str = ""
     if width is None:
         return np.array(texts, dtype=object)
     valid = type(width) is int and max(map(len, texts), default=0) <= width
-    _require(valid and width * len(texts) <= _MAX_PADDED_CHARACTERS, "a string width is wrong")
+    _require(valid and _pads_modestly(texts, width), "a string width is wrong")
     return np.array(texts, dtype=f"U{width}")
 
 

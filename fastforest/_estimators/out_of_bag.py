@@ -51,7 +51,7 @@ def score_values(
     outputs: Outputs,
 ) -> float:
     """Scores rows x width of aggregated values against rows x outputs of targets or codes."""
-    from sklearn.metrics import get_scorer, r2_score  # a twentieth of the package's import time
+    from sklearn.metrics import get_scorer  # a twentieth of the package's import time
 
     if isinstance(scoring, str) or hasattr(scoring, "_score_func"):
         if classes is None:
@@ -67,8 +67,17 @@ def score_values(
         blocks = (slice(*span) for span in spans(len(values), SCORED_ROWS))
         right = ((_likeliest(values[rows], outputs) == targets[rows]).all(1) for rows in blocks)
         return float(sum(map(np.count_nonzero, right)) / len(values))
+    return _r2(targets, values)
+
+
+def _r2(targets: np.ndarray, values: np.ndarray) -> float:
+    """As scikit-learn's `r2_score`, whose checks cost more than a small tree, at any scale."""
+    if len(targets) < 2:
+        return np.nan
     unit = np.ldexp(1.0, np.frexp(np.abs(targets).max())[1])  # squares must not overflow
-    return float(r2_score(targets / unit, values / unit))
+    errors, spreads = np.square((targets - values) / unit).mean(axis=0), (targets / unit).var(axis=0)
+    shares = np.divide(errors, spreads, out=np.sign(errors), where=spreads > 0)
+    return float(1 - shares.mean())
 
 
 def _likeliest(values: np.ndarray, outputs: Outputs) -> np.ndarray:

@@ -15,8 +15,8 @@ TASK_CELLS = 1 << 22
 """A task of this size takes some tens of milliseconds, so Ctrl-C is heard between two."""
 THREAD_CELLS = 1 << 15
 """Less is coded in the time that it takes to start a thread."""
-HASHED_CELLS = 1 << 29
-"""A larger table is fingerprinted on evenly spread stretches that add up to about a 64th."""
+HASHED_CELLS = 1 << 26
+"""A larger table is fingerprinted on 256 evenly spread stretches, so a file is not read whole."""
 
 
 def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads: int) -> Ranks:
@@ -63,7 +63,8 @@ def _hash_cells(values: Values, n_threads: int) -> int:
         length = len(values.indptr) - 1  # type: ignore[union-attr]
         width = 1 + values.nnz // length  # type: ignore[union-attr]
     if length * width > HASHED_CELLS and not sparse.issparse(values):
-        parts = spans(length, max(1, 2**16 // width))[::64]
+        starts = range(0, length, -(-length // 256))
+        parts = [(start, min(length, start + 1 + 2**16 // width)) for start in starts]
     else:
         n_threads = min(n_threads, 1 + length * width // (8 * THREAD_CELLS))
         parts = even_spans(length, TASK_CELLS // width, n_threads)

@@ -47,7 +47,7 @@ class Forest:
     @cached_property
     def votes(self) -> "routing.Router":
         """Gives 1 for each output's likeliest class in the leaf."""
-        return self._router(lambda tree: _as_votes(tree, self.outputs))
+        return self._router(lambda tree: as_votes(tree, self.outputs))
 
     @cached_property
     def leaves(self) -> "routing.Router":
@@ -75,7 +75,7 @@ class Forest:
         return total / total.sum() if total.any() else total
 
 
-def _as_votes(tree: Tree, outputs: Outputs) -> Tree:
+def as_votes(tree: Tree, outputs: Outputs) -> Tree:
     if tree.labels is None:
         votes = np.zeros(tree.values.shape)
         for shares, part in zip(outputs.split(tree.values), outputs.split(votes), strict=True):

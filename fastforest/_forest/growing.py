@@ -19,7 +19,7 @@ from fastforest._kernels.formats import DEVIANCE, SQUARED
 
 TINY_TREE = 1_000
 """Rows times features drawn. A smaller tree grows in less time than handing over the GIL takes."""
-SHORT_TREE = 20_000
+SHORT_TREE = 5_000
 """A smaller one ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
 BRANCHES_PER_THREAD = 8
 """A shared tree is cut into branches this much smaller than a thread's share, to end evenly."""
@@ -42,7 +42,7 @@ def grow_trees(
     cancel = Cancel()
     size = sampler.rows_per_bag * settings.max_features
     n_shared = 0
-    if _codes_each_bag(training, sampler, len(seeds)):
+    if codes_each_bag(training, sampler, len(seeds)):
 
         def grow(seed: int) -> Tree:
             rows, draws = sampler.draw(seed)
@@ -75,7 +75,7 @@ def grow_trees(
     return trees
 
 
-def _codes_each_bag(training: Training, sampler: Sampler, n_trees: int) -> bool:
+def codes_each_bag(training: Training, sampler: Sampler, n_trees: int) -> bool:
     """Only costs decide: a tree depends on the order of its rows' values, not on their ranks."""
     if training.is_coded or sparse.issparse(training.values):
         return False

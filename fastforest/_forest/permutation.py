@@ -6,7 +6,7 @@ from scipy import sparse
 from fastforest._data import Values
 from fastforest._forest.aggregation import Method, as_table
 from fastforest._forest.coding import TASK_CELLS, THREAD_CELLS
-from fastforest._forest.forest import Forest, _as_votes
+from fastforest._forest.forest import Forest, as_votes
 from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import Sampler
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
@@ -42,7 +42,7 @@ def open_reader(values: Values, n_codes: np.ndarray, n_threads: int) -> Reader:
 def voiced_tree(forest: Forest, index: int, method: Method) -> Tree:
     """A tree whose leaves hold what it adds to a prediction made by `method`."""
     tree = forest.trees[index]
-    return _as_votes(tree, forest.outputs) if method == "votes" else tree
+    return as_votes(tree, forest.outputs) if method == "votes" else tree
 
 
 def weighted_rows(sampler: Sampler) -> np.ndarray:

@@ -40,7 +40,7 @@ def branch_weights(tree, sources, rights):
     cdef Py_ssize_t size = len(sources), at
     cdef const int32_t* source = <const int32_t*>address(sources, np.int32, size)
     cdef const int32_t* right = <const int32_t*>address(rights, np.int32, size)
-    leaves, weights = np.require(tree.weights, np.float64, "CA"), np.empty(size)
+    leaves, weights = np.require(tree.weights, np.float64, ["C", "A"]), np.empty(size)
     cdef const double* leaf = <const double*>address(leaves, np.float64, size // 2 + 1)
     cdef double* weight = <double*>address(weights, np.float64, size)
     with nogil:

@@ -12,7 +12,7 @@ from .hashing cimport next_below, substream
 from .lanes cimport prefetch
 from .memory cimport Buffer, extend, release_all, reserve, reserve_zeros
 from .nodes cimport FEATURE_MASK, Node, goes_right
-from .sides cimport Leaves, Reader, Source, Splits, place_of, side_of, sparse_cell
+from .sides cimport Leaves, Reader, Source, Splits, place_of, side_of, sparse_cell, view_tree
 
 import numpy as np
 
@@ -286,7 +286,7 @@ def add_rises(
     cdef Py_ssize_t n_all = reader.source.cells.n_rows, n_rows = len(rows)
     memset(&trial, 0, sizeof(trial))
     memset(&scratch, 0, sizeof(scratch))
-    reader.view(tree, &trial.splits, &trial.leaves)
+    view_tree(tree, reader.source.n_codes, &trial.splits, &trial.leaves)
     trial.source, trial.cancelled, trial.n_groups = reader.source, &cancel.requested, len(rises)
     trial.groups = <const int32_t*>address(groups, np.int32, trial.source.n_columns)
     trial.rises = <double*>address(rises, np.float64, trial.n_groups)

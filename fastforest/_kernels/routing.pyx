@@ -8,9 +8,10 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from .arrays cimport address, optional_address
-from .lanes cimport Off, On, bit_length, prefetch
-from .memory cimport CACHE_LINE, Buffer, release, release_all, reserve, reserve_zeros
-from .nodes cimport ExactThreshold, Node
+from .lanes cimport Off, On, bit_length
+from .memory cimport Buffer, release, release_all, reserve, reserve_zeros
+from .nodes cimport Node
+from .sides cimport view_tree
 from .table cimport Cells, Table
 from .walk.crowds cimport HALF_WORD, Crowd, all_rows, join_lanes, part_crowds
 from .walk.delivery cimport deliver
@@ -19,7 +20,6 @@ from .walk.state cimport (
     LEAVES,
     MAX_LANES,
     SUMS,
-    T,
     VALUES,
     Block,
     Category,
@@ -35,22 +35,20 @@ from .walk.tiles cimport order_categories, take_codes, tile_columns, tile_stored
 
 import numpy as np
 
-from .formats import EXACT_THRESHOLD, NODE
-
-cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
+cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = np.dtype(np.uint8)
 
 cdef enum:
     TILE_BUDGET = 1 << 21  # cells: the more rows meet a tree at once, the less it is fetched
+    # Past this many columns a row costs more to fetch than its path, so the tile stays in the L2
+    # cache and the trees do not. That took a fifth off 784 columns, and a tenth off 74.
+    WIDE_COLUMNS = 64
+    WIDE_BUDGET = 1 << 17
+    TREE_BYTES = 1 << 18  # half a small L2 cache
+    CROWD_STEPS = 2  # that rows have taken, at least, before they get lanes
     MIN_TILE_BITS = 2  # a feature shifted by this much has lost its flags
 
 cdef struct Scratch:
     Buffer tiles, blocks
-
-
-def tune(int i, int v):
-    old = T[i]
-    T[i] = v
-    return old
 
 
 cdef Node LONE_LEAF  # stands in for the nodes of a tree without splits
@@ -66,14 +64,14 @@ cdef void walk_block(
     cdef bint maybe_missing = block.has_missing, any_exact = False
     cdef Crowd crowd
     cdef Place place
-    cdef int steps = bit_length(trees.n_nodes) - 1  # few rows arrive sooner
+    cdef int steps = bit_length(trees.splits.count) - 1  # few rows arrive sooner
     lanes.count = 0
     if walk.in_bag != NULL:
         memset(lanes.ends, 0, sizeof(lanes.ends))
     for index in range(n_trees):
         place.lane = index << walk.row_bits
         place.row = place.lane if walk.forest.n_categories else 0
-        any_exact |= trees[index].n_exact > 0
+        any_exact |= trees[index].splits.n_exact > 0
         if walk.forest.n_categories:
             maybe_missing |= order_categories(walk, block, &trees[index], block.tile + place.row)
         crowd = all_rows(walk, block, first + index)
@@ -81,7 +79,7 @@ cdef void walk_block(
             part_crowds(walk, block, &crowd, place, &lanes)
         else:
             join_lanes(&lanes, &crowd, place)
-    steps = max(1, steps - (T[1] if block.count >= HALF_WORD else 0))
+    steps = max(1, steps - (CROWD_STEPS if block.count >= HALF_WORD else 0))
     if any_exact:
         descend(walk, block, trees, &lanes, steps, maybe_missing, <const On*>NULL)
     else:
@@ -95,17 +93,13 @@ cdef void walk_blocks(
 ) noexcept nogil:
     """Trees that fit the cache between them meet every block before the next ones do."""
     cdef const Forest* forest = walk.forest
-    cdef size_t tile_bytes = (forest.n_columns << walk.tile_bits) * sizeof(float), size, at
-    cdef Py_ssize_t start = 0, stop, first, index
+    cdef Py_ssize_t start = 0, stop, first, index, size
     while start < forest.n_trees:
         stop, size = start, 0
-        while stop < forest.n_trees and (size < <size_t>T[3] or (stop - start) % together):
-            size += forest.trees[stop].n_nodes * sizeof(Node)
+        while stop < forest.n_trees and (size < TREE_BYTES or (stop - start) % together):
+            size += forest.trees[stop].splits.count * sizeof(Node)
             stop += 1
         for index in range(n_blocks):
-            if T[4] and index + 1 < n_blocks and tile_bytes <= 1 << 15:
-                for at in range(tile_bytes // CACHE_LINE):
-                    prefetch(<char*>blocks[index + 1].tile + at * CACHE_LINE)
             first = start
             while first < stop:
                 walk_block(walk, &blocks[index], first, min(together, stop - first))
@@ -117,8 +111,8 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
     """Every row meets the trees in their order, so its sum is the same in any batch."""
     cdef const Forest* forest = walk.forest
     cdef Py_ssize_t budget = TILE_BUDGET
-    if forest.n_columns > T[5] and walk.cells.starts == NULL:
-        budget = max(1 << T[6], min(budget, forest.n_columns * HALF_WORD))
+    if forest.n_columns > WIDE_COLUMNS and walk.cells.starts == NULL:
+        budget = max(<Py_ssize_t>WIDE_BUDGET, min(budget, forest.n_columns * HALF_WORD))
     cdef int most_bits = min(<int>LANE_BITS, bit_length(budget // forest.n_columns | 1) - 1)
     walk.row_bits = walk.tile_bits = min(most_bits, bit_length(walk.stop - walk.start - 1))
     cdef Py_ssize_t n_rows = 1 << walk.row_bits, together = MAX_LANES >> walk.row_bits
@@ -182,7 +176,9 @@ cdef class Router:
             forest.categories[index] = Category(column, total, n_codes[column])
             total += forest.categories[index].n_codes
         for index, tree in enumerate(trees):
-            view_tree(tree, total, &forest.trees[index])
+            view_tree(tree, total, &forest.trees[index].splits, &forest.trees[index].leaves)
+            if forest.trees[index].splits.count == 0:
+                forest.trees[index].splits.nodes = &LONE_LEAF
 
     def __dealloc__(self):
         release(&self.trees)
@@ -217,8 +213,8 @@ cdef class Router:
             walk.out = address(out, FLOAT64, size * self.forest.width)
         walk.bag_bytes = (stop - start + 7) // 8
         walk.in_bag = <const uint8_t*>optional_address(
-            in_bag, np.uint8, self.forest.n_trees * walk.bag_bytes
-        ) if in_bag is not None else NULL
+            in_bag, UINT8, self.forest.n_trees * walk.bag_bytes
+        )
         memset(&scratch, 0, sizeof(scratch))
         try:
             with nogil:
@@ -226,16 +222,3 @@ cdef class Router:
         finally:
             release_all(&scratch, sizeof(scratch))
         return 0
-
-
-cdef int view_tree(source, Py_ssize_t n_codes, Tree* tree) except -1:
-    cdef Py_ssize_t n_nodes = len(source.nodes), root = source.root
-    tree.nodes = <const Node*>address(source.nodes, NODE, n_nodes) if n_nodes else &LONE_LEAF
-    tree.root = tree.nodes + root
-    tree.n_nodes = n_nodes
-    tree.n_exact = 0 if source.exact is None else len(source.exact)
-    tree.exact = <const ExactThreshold*>optional_address(source.exact, EXACT_THRESHOLD, tree.n_exact)
-    tree.orders = <const int32_t*>address(source.orders, INT32, n_codes) if n_codes else NULL
-    tree.labels = <const int32_t*>optional_address(source.labels, INT32, n_nodes + 1)
-    tree.values = <const double*>address(source.values, FLOAT64, source.values.size)
-    return 0

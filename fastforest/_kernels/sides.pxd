@@ -1,4 +1,4 @@
-"""Which way any row goes at any node, for passes that do not walk rows in order."""
+"""A tree as the kernels see it, and which way any row goes at any of its nodes."""
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
@@ -34,7 +34,8 @@ cdef class Reader:
     cdef Source source
     cdef object kept
 
-    cdef int view(self, tree, Splits* splits, Leaves* leaves) except -1
+
+cdef int view_tree(tree, Py_ssize_t n_codes, Splits* splits, Leaves* leaves) except -1
 
 
 cdef inline size_t mark_of(const Source* source, size_t row, size_t column) noexcept nogil:
@@ -48,10 +49,13 @@ cdef inline float sparse_cell(const Source* source, size_t row, size_t column) n
     return 0
 
 
-cdef inline float place_of(const Splits* splits, Codes codes, float code) noexcept nogil:
-    """A level's place in the tree's order. One without a place counts as missing."""
-    cdef int32_t place = splits.orders[codes.first + code_of(code, codes.count)]
+cdef inline float as_value(int32_t place) noexcept nogil:
+    """A level's place in a tree's order. One without a place counts as missing."""
     return place if place >= 0 else NAN
+
+
+cdef inline float place_of(const Splits* splits, Codes codes, float code) noexcept nogil:
+    return as_value(splits.orders[codes.first + code_of(code, codes.count)])
 
 
 cdef inline uint32_t exact_side(

@@ -32,20 +32,20 @@ cdef class Reader:
         source.has_missing = matrix is None or np.isnan(matrix.min())
         self.kept = table, codes, mark_cells(source) if matrix is None else matrix
 
-    cdef int view(self, tree, Splits* splits, Leaves* leaves) except -1:
-        """Points at a valid tree's arrays, for as long as the caller keeps the tree."""
-        splits.count, splits.root = len(tree.nodes), tree.root
-        splits.nodes = <const Node*>address(tree.nodes, NODE, splits.count)
-        splits.n_exact = 0 if tree.exact is None else len(tree.exact)
-        splits.exact = <const ExactThreshold*>optional_address(
-            tree.exact, EXACT_THRESHOLD, splits.n_exact
-        )
-        if self.source.n_codes:
-            splits.orders = <const int32_t*>address(tree.orders, np.int32, self.source.n_codes)
-        leaves.labels = <const int32_t*>optional_address(tree.labels, np.int32, splits.count + 1)
-        leaves.values = <const double*>address(tree.values, np.float64, tree.values.size)
-        leaves.width = tree.values.shape[1]
-        return 0
+
+cdef int view_tree(tree, Py_ssize_t n_codes, Splits* splits, Leaves* leaves) except -1:
+    """Points at a valid tree's arrays, for as long as the caller keeps the tree."""
+    splits.count, splits.root = len(tree.nodes), tree.root
+    splits.nodes = <const Node*>address(tree.nodes, NODE, splits.count)
+    splits.n_exact = 0 if tree.exact is None else len(tree.exact)
+    splits.exact = <const ExactThreshold*>optional_address(
+        tree.exact, EXACT_THRESHOLD, splits.n_exact
+    )
+    splits.orders = <const int32_t*>address(tree.orders, np.int32, n_codes) if n_codes else NULL
+    leaves.labels = <const int32_t*>optional_address(tree.labels, np.int32, splits.count + 1)
+    leaves.values = <const double*>address(tree.values, np.float64, tree.values.size)
+    leaves.width = tree.values.shape[1]
+    return 0
 
 
 cdef object mark_cells(Source* source):

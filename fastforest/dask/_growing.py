@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from distributed import Future, get_worker
 
 from fastforest._estimators.examples import Plan
-from fastforest._forest.growing import _codes_each_bag, grow_trees
+from fastforest._forest.growing import codes_each_bag, grow_trees
 from fastforest._forest.threads import spans
 from fastforest._forest.training import Training
 from fastforest._forest.tree import Tree
@@ -36,7 +36,7 @@ class Plot:
 
 def grow_seeds(plot: Plot, seeds: list[int], spare_threads: int) -> list[Tree]:
     training, plan, n_threads = plot.training, plot.plan, get_worker().state.nthreads
-    if not _codes_each_bag(training, plan.sampler, len(plan.seeds)):
+    if not codes_each_bag(training, plan.sampler, len(plan.seeds)):
         with plot.coding:  # the worker's other tasks wait here, so their threads are free
             training.ranks(plan.settings.random_cuts, n_threads)
     return grow_trees(training, *plan._replace(seeds=seeds), min(n_threads, spare_threads))

@@ -11,7 +11,7 @@ import numpy as np
 from fastforest._estimators.base import Model
 from fastforest._estimators.tree_view import TreeView
 from fastforest._forest.aggregation import Method
-from fastforest._forest.forest import _as_votes
+from fastforest._forest.forest import as_votes
 from fastforest._forest.tree import Tree
 
 
@@ -34,7 +34,7 @@ class Source:
 
     def leaf_values(self, tree: Tree) -> np.ndarray:
         """Leaves x width: what the forest combines, which under hard voting is the vote."""
-        return (_as_votes(tree, self.outputs) if self.method == "votes" else tree).leaf_values()
+        return (as_votes(tree, self.outputs) if self.method == "votes" else tree).leaf_values()
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """Rows x width as rows x outputs x the most classes that an output has."""

@@ -74,7 +74,7 @@ def test_the_targets_unit_does_not_matter(any_regressor, criterion, scale):
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
 def test_a_small_signal_is_found_within_a_node_that_has_a_huge_offset(any_regressor, criterion):
     X = random().integers(0, 2, (2_000, 6))
-    y = 1 + (1e6 if criterion == "poisson" else 1e12) * X[:, 4] + X[:, 2]
+    y = 1 + 1e12 * X[:, 4] + X[:, 2]
     assert_allclose(
         any_regressor(criterion=criterion, max_depth=2).fit(X, y).predict(X), y, 0, 0.01
     )

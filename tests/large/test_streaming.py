@@ -44,8 +44,6 @@ def test_batches_give_the_forest_of_the_whole(numbers, assert_same_forest, param
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
 def test_levels_classes_and_types_are_agreed(table, assert_same_forest, kind, tmp_path):
     X, y = table
-    if kind is ExtraTreesClassifier:  # its cuts are drawn over doubles, which cannot hold these
-        X = X.drop(columns="serial")
     model = kind(9, bootstrap=True, max_samples=150, oob_score=True, random_state=0)
     fit_batches(model, batches(X, y), memory=20_000).save(tmp_path / "model")
     assert_same_forest(fastforest.load(tmp_path / "model"), clone(model).fit(X, y), X)

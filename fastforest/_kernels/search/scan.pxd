@@ -5,6 +5,7 @@ An item's index is its row's position in the node.
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from ..arrays cimport poll
 from ..lanes cimport PADDING, WIDE_LANES, doubles, lane, largest
 from ..memory cimport reserve
 from ..sorting cimport index_of, item, key_of, sort_items
@@ -152,6 +153,7 @@ cdef inline int scan_items(
         store_cut(scan, scan.running, scan.left, 0)
         keys[0], n_cuts = key_before, 1
     while start < count or n_cuts:
+        poll(work.problem.cancelled)
         stop = min(count, start + SCAN_ITEMS)
         for i in range(start, stop):
             if screens:

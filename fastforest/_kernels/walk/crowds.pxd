@@ -6,7 +6,7 @@ from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
 from ..lanes cimport LANES, count_bits, floats, lowest_bit
 from ..nodes cimport EXACT_BIT, Node, lanes_going_right
-from .state cimport MAX_LANES, Block, Lanes, Place, T, Walk
+from .state cimport MAX_LANES, Block, Lanes, Place, Walk
 
 cdef enum:
     WORDS = MAX_LANES >> 6
@@ -26,7 +26,7 @@ cdef inline Crowd all_rows(
     cdef Crowd crowd
     cdef Py_ssize_t word, i, left
     cdef const uint8_t* in_bag = walk.in_bag + tree * walk.bag_bytes
-    crowd.node = walk.forest.trees[tree].root
+    crowd.node = walk.forest.trees[tree].splits.nodes + walk.forest.trees[tree].splits.root
     for word in range(WORDS):
         left = min(max(block.count - 64 * word, 0), 64)
         crowd.rows[word] = ~0ULL if left == 64 else (1ULL << left) - 1
@@ -60,11 +60,11 @@ cdef inline void end_crowd(uintptr_t* ends, const Crowd* crowd, uintptr_t end) n
             rows &= rows - 1
 
 
-cdef inline uint64_t rows_going_right(const Node* node, const floats* values) noexcept nogil:
+cdef inline uint64_t rows_going_right(const Node* node, const float* values) noexcept nogil:
     cdef uint64_t right = 0
     cdef int i
     for i in range(HALF_WORD // LANES):
-        right |= <uint64_t>lanes_going_right(node, values[i]) << (i * LANES)
+        right |= <uint64_t>lanes_going_right(node, (<const floats*>values)[i]) << (i * LANES)
     return right
 
 
@@ -75,7 +75,7 @@ cdef inline void part_crowds(
     cdef Crowd waiting[MAX_CROWDS]
     cdef Crowd* crowd
     cdef Crowd other
-    cdef Py_ssize_t n_waiting = 1, word, side, size, least = block.count // T[0]
+    cdef Py_ssize_t n_waiting = 1, word, side, size, least = block.count // CROWD_SHARE
     cdef const float* values
     cdef const Node* node
     cdef uint64_t right
@@ -90,9 +90,9 @@ cdef inline void part_crowds(
         for word in range(WORDS):
             right = 0
             if 64 * word < block.count:
-                right = rows_going_right(node, <const floats*>(values + 64 * word))
+                right = rows_going_right(node, values + 64 * word)
             if 64 * word + HALF_WORD < block.count:
-                right |= rows_going_right(node, <const floats*>(values + 64 * word + HALF_WORD)) << 32
+                right |= rows_going_right(node, values + 64 * word + HALF_WORD) << HALF_WORD
             other.rows[word] = crowd.rows[word] & right
             crowd.rows[word] &= ~right
         for side in range(2):

@@ -3,14 +3,15 @@ from libc.stdint cimport int32_t, uintptr_t
 
 from ..lanes cimport add_pair
 from ..nodes cimport Node
-from .state cimport LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
+from ..sides cimport Leaves
+from .state cimport LEAVES, MAX_LANES, SUMS, Block, Walk
 
 cdef enum:
     IN_BAG = 2  # stands for a label of two classes
 
 
 cdef inline void add_two_classes(
-    const Tree* tree, const int32_t* labels, const uintptr_t* ends, Py_ssize_t count, double* out
+    const Leaves* tree, const int32_t* labels, const uintptr_t* ends, Py_ssize_t count, double* out
 ) noexcept nogil:
     cdef double[6] pure = [1, 0, 0, 1, 0, 0]
     cdef const double* values
@@ -22,7 +23,7 @@ cdef inline void add_two_classes(
 
 
 cdef inline void add_rows(
-    const Tree* tree, const int32_t* leaves, const uintptr_t* ends, Py_ssize_t count,
+    const Leaves* tree, const int32_t* leaves, const uintptr_t* ends, Py_ssize_t count,
     Py_ssize_t width, double* out,
 ) noexcept nogil:
     cdef const double* values
@@ -43,14 +44,15 @@ cdef inline void deliver(
 ) noexcept nogil:
     """An end of 0 is a row in the tree's bag."""
     cdef int32_t leaves[MAX_LANES]
-    cdef Tree tree = walk.forest.trees[index]
+    cdef Leaves tree = walk.forest.trees[index].leaves
+    cdef uintptr_t nodes = <uintptr_t>walk.forest.trees[index].splits.nodes
     cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start
     cdef Py_ssize_t count = block.count, i, leaf
     cdef bint has_gaps = walk.in_bag != NULL
     if walk.sink != SUMS:
         first += index * (walk.stop - walk.start)
     for i in range(count):
-        leaf = (ends[i] - <uintptr_t>tree.nodes) // sizeof(Node) + (ends[i] & 1)
+        leaf = (ends[i] - nodes) // sizeof(Node) + (ends[i] & 1)
         if has_gaps:
             leaf *= ends[i] != 0
         leaves[i] = leaf if tree.labels == NULL else tree.labels[leaf]

@@ -2,14 +2,9 @@
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uintptr_t
 
 from ..lanes cimport BATCH
-from ..nodes cimport ExactThreshold, Node
+from ..nodes cimport Node
+from ..sides cimport Leaves, Splits
 from ..table cimport Cells
-
-cdef extern from *:
-    """
-    static int T[32] = {6, 3, 4, 262144, 1, 128, 17};
-    """
-    int T[32]
 
 cdef enum:
     LANE_BITS = 8
@@ -19,14 +14,8 @@ cdef enum Sink:  # what a walk gives
     SUMS, VALUES, LEAVES
 
 cdef struct Tree:
-    const Node* nodes
-    const Node* root
-    const ExactThreshold* exact
-    int32_t n_exact
-    int32_t n_nodes
-    const int32_t* orders
-    const int32_t* labels
-    const double* values
+    Splits splits
+    Leaves leaves
 
 cdef struct Category:
     int32_t column, first_code, n_codes

@@ -2,27 +2,13 @@
 from libc.stdint cimport uint32_t, uintptr_t
 
 from ..lanes cimport BATCH, On, prefetch, switch, word_at
-from ..nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
-from ..table cimport exact_cell
-from .state cimport MAX_LANES, Block, Lanes, Place, T, Tree, Walk
+from ..nodes cimport Node, goes_right, needs_exact_value
+from ..sides cimport exact_side
+from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
 
 cdef enum:
     LATER_STEPS = 4  # between two looks at which lanes have arrived; 3 and 6 were no faster
     MOVING = 2  # in a lane's mark, above its last side
-
-
-cdef inline uint32_t exact_side(
-    const Walk* walk, const Block* block, const Tree* trees, const Node* node, uint32_t lane
-) noexcept nogil:
-    cdef const Tree* tree = &trees[lane >> walk.row_bits]
-    cdef const ExactThreshold* exact = tree.exact
-    cdef Py_ssize_t span = tree.n_exact, half
-    while span > 1:
-        half = span >> 1
-        exact += half if exact[half].node <= node - tree.nodes else 0
-        span -= half
-    cdef Py_ssize_t row = block.start + (lane & ((1 << walk.row_bits) - 1))
-    return exceeds(exact_cell(walk.cells, row, node.feature & FEATURE_MASK), exact.threshold)
 
 
 cdef inline void take_step(
@@ -32,7 +18,7 @@ cdef inline void take_step(
     """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
     cdef const float* tile = block.tile
     cdef int tile_bits = walk.tile_bits
-    cdef Py_ssize_t i, step, side
+    cdef Py_ssize_t i, step, side, lane
     cdef const Node* node
     cdef float value
     for i in range(lanes.count):
@@ -40,7 +26,11 @@ cdef inline void take_step(
         value = (tile + lanes.places[i].row)[node.feature << tile_bits]
         side = goes_right(node, value, maybe_missing)
         if any_exact and needs_exact_value(node, value):
-            side = exact_side(walk, block, trees, node, lanes.places[i].lane)
+            lane = lanes.places[i].lane
+            side = exact_side(
+                walk.cells, &trees[lane >> walk.row_bits].splits, node,
+                block.start + (lane & ((1 << walk.row_bits) - 1)),
+            )
         step = node.children[side]
         lanes.nodes[i] = node + step
         prefetch(node + step)

@@ -1,7 +1,7 @@
 """Copies a block of rows into a float32 tile, feature by feature, whatever form they came in."""
-from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
+from ..sides cimport as_value
 from ..table cimport Cells, Column, code_of, column_at, read_values
 from .state cimport Block, Category, Tree, Walk
 
@@ -62,7 +62,7 @@ cdef inline void take_codes(const Walk* walk, Block* block) noexcept nogil:
 cdef inline bint order_categories(
     const Walk* walk, const Block* block, const Tree* tree, float* tile
 ) noexcept nogil:
-    """Writes each level's place in the tree's order. One without a place counts as missing."""
+    """Writes each level's place in the tree's order, and returns whether any has none."""
     cdef Py_ssize_t index, i
     cdef const int32_t* codes
     cdef float* values
@@ -71,7 +71,7 @@ cdef inline bint order_categories(
         values = tile + (<size_t>walk.forest.categories[index].column << walk.tile_bits)
         codes = block.codes + (index << walk.row_bits)
         for i in range(block.count):
-            place = tree.orders[codes[i]]
+            place = tree.splits.orders[codes[i]]
             any_place |= place
-            values[i] = place if place >= 0 else NAN
+            values[i] = as_value(place)
     return any_place < 0
