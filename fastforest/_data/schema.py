@@ -167,6 +167,8 @@ class Schema:
     @cached_property
     def n_codes(self) -> np.ndarray:
         """The number of codes of each unordered category, and 0 for every other column."""
+        if self.takes_plain_arrays:  # thousands of columns would cost a small fit a tenth
+            return np.frombuffer(bytes(4 * self.n_columns), np.int32)
         counts = [
             len(levels) + FIRST_LEVEL_CODE if levels is not None and kind == "category" else 0
             for kind, levels in zip(self.kinds, self.levels, strict=True)
@@ -179,7 +181,7 @@ class Schema:
     @cached_property
     def takes_plain_arrays(self) -> bool:
         """Whether a 2-D float array of the right width can go to the kernels as it is."""
-        return self.kinds.count("number") == self.n_columns
+        return self.features.count(NUMBER) == self.n_columns or set(self.kinds) == {"number"}
 
     @cached_property
     def plain_row_shape(self) -> tuple[int] | None:

@@ -54,6 +54,9 @@ cdef class Grower:
             problem.targets = <const double*>address(targets, FLOAT64, n_rows * width)
         for index in range(n_features):
             problem.has_missing |= ranks.coded.features[index].has_missing
+        problem.reads_plainly = not (
+            problem.has_missing or rules.random_cuts or ranks.coded.by_row != NULL
+        )
         problem.splits_any_pair = not (
             rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
             or rules.positive_sums or monotonic is not None

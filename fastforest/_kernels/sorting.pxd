@@ -2,10 +2,19 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .lanes cimport BATCH, bit_length
+from .lanes cimport (
+    BATCH,
+    LANE_NUMBERS,
+    LANES,
+    all_ints,
+    bit_length,
+    ints,
+    ints_if_equal,
+    ints_if_greater,
+)
 
 cdef enum:
-    INSERTION_LIMIT = 20  # below this, clearing the radix counts costs more than inserting
+    COUNTED_ITEMS = 64  # up to here, comparing all pairs costs less than the radix passes
     DIGIT_BITS = 11  # 2,048 write positions still fit the L1 cache
 
 cdef struct Digit:
@@ -28,18 +37,36 @@ cdef inline uint32_t index_of(uint64_t item) noexcept nogil:
 
 cdef inline void sort_items(uint64_t* items, uint64_t* spare, Py_ssize_t count) noexcept nogil:
     """Sorts by key. `spare` has room for `count` items."""
-    cdef Py_ssize_t i, j
-    cdef uint64_t moving
-    if count > INSERTION_LIMIT:
+    if count > COUNTED_ITEMS:
         radix_sort(items, spare, count)
-        return
-    for i in range(1, count):
-        moving = items[i]
-        j = i
-        while j > 0 and key_of(items[j - 1]) > key_of(moving):
-            items[j] = items[j - 1]
-            j -= 1
-        items[j] = moving
+    elif count > 1:
+        sort_by_counting(items, spare, count)
+
+
+cdef inline void sort_by_counting(
+    uint64_t* items, uint64_t* spare, Py_ssize_t count
+) noexcept nogil:
+    """An item's place is the number of those that belong before it. No branch depends on a key."""
+    cdef int32_t keys[COUNTED_ITEMS + LANES]
+    cdef int32_t places[COUNTED_ITEMS + LANES]
+    cdef Py_ssize_t start = 0, stop, i
+    cdef ints own, place, key, zero = all_ints(0), one = all_ints(1)
+    (<ints*>(keys + count - 1))[0] = zero
+    for i in range(count):
+        keys[i], spare[i] = key_of(items[i]) ^ 0x80000000U, items[i]
+    while start < count:
+        own, place, stop = (<ints*>(keys + start))[0], all_ints(start), min(start + LANES, count)
+        for i in range(start):
+            place -= ints_if_greater(all_ints(keys[i]), own, one, zero)
+        for i in range(start, stop):
+            key = ints_if_greater(LANE_NUMBERS, all_ints(i - start), one, zero)
+            place += ints_if_equal(own, all_ints(keys[i]), key, zero)
+        for i in range(start, count):
+            place += ints_if_greater(own, all_ints(keys[i]), one, zero)
+        (<ints*>(places + start))[0] = place
+        start = stop
+    for i in range(count):
+        items[places[i]] = spare[i]
 
 
 cdef inline uint32_t digit_of(uint64_t item, Digit digit) noexcept nogil:

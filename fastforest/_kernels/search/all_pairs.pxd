@@ -33,7 +33,7 @@ from .criteria cimport (
     score_cuts,
     tie_slack,
 )
-from .state cimport ROWS, SUMS, WEIGHT, Slot, Summary, Workspace, deviation, weight_of
+from .state cimport ROWS, SUMS, WEIGHT, Row, Slot, Summary, Workspace, deviation, drawn_weight
 
 cdef enum:
     JOBS = 4  # summed together, so that additions do not wait for one another
@@ -41,7 +41,13 @@ cdef enum:
 cdef struct Job:  # one vector of candidates
     const int32_t* keys
     const int32_t* candidates
-    const Slot* slot
+    Py_ssize_t slot
+
+cdef struct Winner:
+    Py_ssize_t slot
+    int32_t key
+    int tie_bits
+    double gain
 
 
 cdef inline void sum_at_or_below(
@@ -111,16 +117,24 @@ cdef inline void sum_jobs(
 cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stride) noexcept nogil:
     cdef const Summary* node = &work.node
     cdef Py_ssize_t i
-    cdef int output, n_outputs = 0 if node.has_labels else node.n_sums
-    cdef double weight
+    cdef const Row* rows = node.rows
+    cdef const double* weights = work.sapling.weights
+    cdef double weight, origin = node.origins[0], scale = node.scale, centre = node.centres[0]
+    cdef int output
+    for i in range(stride if node.counts_rows else 0):
+        terms[ROWS * stride + i] = spread(terms, 1)
+    if node.has_labels:
+        for i in range(node.size):
+            set_lane(terms + WEIGHT * stride, i, rows[i].value)
+        return
     for i in range(node.size):
-        weight = weight_of(work, &node.rows[i])
+        weight = drawn_weight(weights, &rows[i])
         set_lane(terms + WEIGHT * stride, i, weight)
-        set_lane(terms + ROWS * stride, i, 1)
-        for output in range(n_outputs):
-            set_lane(
-                terms + (SUMS + output) * stride, i, weight * deviation(work, &node.rows[i], output)
-            )
+        set_lane(terms + SUMS * stride, i, weight * ((rows[i].value - origin) * scale - centre))
+    for output in range(1, node.n_sums):
+        for i in range(node.size):
+            weight = drawn_weight(weights, &rows[i])
+            set_lane(terms + (SUMS + output) * stride, i, weight * deviation(work, &rows[i], output))
 
 
 cdef inline Py_ssize_t list_jobs(
@@ -141,60 +155,72 @@ cdef inline Py_ssize_t list_jobs(
             counted += padded(count)
         i = 0
         while i < count:
-            jobs[n_jobs] = Job(slot.keys, candidates + i, slot)
+            jobs[n_jobs] = Job(slot.keys, candidates + i, index)
             n_jobs += 1
             i += width
-    for i in range(JOBS):
-        jobs[n_jobs + i] = jobs[n_jobs - 1]
     return n_jobs
+
+
+cdef inline int score_jobs(
+    Workspace* work, Job* jobs, Py_ssize_t n_jobs, Winner* winner, const reals* like
+) except -1 nogil:
+    """Returns whether any of the candidates could beat the node's best so far."""
+    cdef const Summary* node = &work.node
+    cdef Py_ssize_t stride = padded(node.size) // lanes_in(like), n_rows = SUMS + node.n_sums
+    cdef reals* gains = <reals*>reserve(
+        &work.buffers.table, (n_jobs + JOBS + n_rows * (JOBS + stride)) * sizeof(reals)
+    )
+    cdef reals* table = gains + n_jobs + JOBS
+    cdef reals* terms = table + n_rows * JOBS
+    cdef reals top = spread(like, -1)
+    cdef Py_ssize_t first = 0, at
+    for at in range(1, JOBS):
+        jobs[n_jobs - 1 + at] = jobs[n_jobs - 1]
+    fill_terms(work, terms, stride)
+    while first < n_jobs:
+        sum_jobs(node, jobs + first, terms, stride, table)
+        top = larger(
+            top,
+            score_cuts(node, table, <const reals*>NULL, Layout(JOBS, JOBS), JOBS, gains + first),
+        )
+        first += JOBS
+    winner.tie_bits = FLOAT_TIE_BITS if reals is floats else DOUBLE_TIE_BITS
+    at = first_contender(work, gains, largest(top), winner.tie_bits)
+    if at < 0:
+        return False
+    winner.slot, winner.gain = jobs[at // lanes_in(like)].slot, lane(gains, at)
+    winner.key = lowest_tie(
+        jobs, n_jobs, gains, at, winner.gain - tie_slack(node, winner.gain, winner.tie_bits)
+    )
+    return True
+
+
+cdef inline int32_t lowest_tie(
+    const Job* jobs, Py_ssize_t n_jobs, const reals* gains, Py_ssize_t at, double floor
+) noexcept nogil:
+    """Candidates come in no order, so the lowest key among a slot's ties may come later."""
+    cdef Py_ssize_t job = at // lanes_in(gains), slot = jobs[job].slot
+    cdef int32_t key = jobs[job].candidates[at % lanes_in(gains)]
+    cdef unsigned ties
+    while job < n_jobs and jobs[job].slot == slot:
+        ties = at_least(gains[job], spread(gains, floor))
+        while ties:
+            key = min(key, jobs[job].candidates[lowest_bit(ties)])
+            ties &= ties - 1
+        job += 1
+    return key
 
 
 cdef inline int search_all_pairs(
     Workspace* work, const Slot* slots, int n_slots, const reals* like
 ) except -1 nogil:
-    cdef const Summary* node = &work.node
-    cdef int width = lanes_in(like), tie_bits = DOUBLE_TIE_BITS
-    cdef Py_ssize_t stride = padded(node.size) // width, room = n_slots * stride + JOBS
-    cdef Py_ssize_t n_rows = SUMS + node.n_sums, first = 0, at
-    cdef Job* jobs = <Job*>reserve(&work.buffers.jobs, room * sizeof(Job))
-    cdef reals* gains = <reals*>reserve(
-        &work.buffers.table, (2 * room + n_rows * (JOBS + stride)) * sizeof(reals)
+    cdef Py_ssize_t room = n_slots * padded(work.node.size)
+    cdef int32_t* counted = <int32_t*>reserve(
+        &work.buffers.jobs, room * sizeof(int32_t) + (room // lanes_in(like) + JOBS) * sizeof(Job)
     )
-    cdef reals* table = gains + room
-    cdef reals* terms = table + n_rows * JOBS
-    cdef int32_t* counted = <int32_t*>(terms + n_rows * stride)
-    cdef Py_ssize_t n_jobs = list_jobs(node, slots, n_slots, width, counted, jobs)
-    cdef reals top = spread(like, -1)
-    fill_terms(work, terms, stride)
-    while first < n_jobs:
-        sum_jobs(node, jobs + first, terms, stride, table)
-        top = larger(
-            top, score_cuts(node, table, <const reals*>NULL, Layout(JOBS, JOBS), JOBS, gains + first)
-        )
-        first += JOBS
-    if reals is floats:
-        tie_bits = FLOAT_TIE_BITS
-    at = first_contender(work, gains, largest(top), tie_bits)
-    if at >= 0:
-        offer_ties(work, jobs, n_jobs, gains, at, tie_bits)
+    cdef Job* jobs = <Job*>(counted + room)
+    cdef Py_ssize_t n_jobs = list_jobs(&work.node, slots, n_slots, lanes_in(like), counted, jobs)
+    cdef Winner winner
+    if score_jobs(work, jobs, n_jobs, &winner, like):
+        offer(work, &slots[winner.slot], winner.key, winner.gain, winner.tie_bits)
     return 0
-
-
-cdef inline void offer_ties(
-    Workspace* work, const Job* jobs, Py_ssize_t n_jobs, const reals* gains, Py_ssize_t at,
-    int tie_bits,
-) noexcept nogil:
-    """Candidates come in no order, so the lowest key among a slot's ties may come later."""
-    cdef Py_ssize_t job = at // lanes_in(gains)
-    cdef const Slot* slot = jobs[job].slot
-    cdef int32_t key = jobs[job].candidates[at % lanes_in(gains)]
-    cdef double gain = lane(gains, at)
-    cdef reals floor = spread(gains, gain - tie_slack(&work.node, gain, tie_bits))
-    cdef unsigned ties
-    while job < n_jobs and jobs[job].slot == slot:
-        ties = at_least(gains[job], floor)
-        while ties:
-            key = min(key, jobs[job].candidates[lowest_bit(ties)])
-            ties &= ties - 1
-        job += 1
-    offer(work, slot, key, gain, tie_bits)

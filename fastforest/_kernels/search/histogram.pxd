@@ -21,6 +21,7 @@ from ..lanes cimport (
     bit_length,
     doubles,
     ints,
+    ints_if_equal,
     lane,
     larger,
     largest,
@@ -47,7 +48,7 @@ cdef enum:
     CHUNK = 1024  # rows summed at a time
     PLACES = CHUNK + 16  # from slot to slot; a power of two would share cache sets
     GROUP = 4  # slots filled together, so that rows of one bin do not wait for one another
-    COPIES = 4  # of a histogram with few bins, for the same reason
+    SPARES = 4  # cells that share a slot's commonest bin, for the same reason
 
 cdef struct Histograms:
     Slot* slots
@@ -122,9 +123,8 @@ cdef inline int open_histograms(Workspace* work, Histograms* bins) except -1 nog
     bins.sum_step, bins.width = sum_step(&work.node), cell_width(&work.node)
     for index in range(bins.n_slots):
         slot = &bins.slots[index]
-        slot.n_copies = COPIES if slot.n_bins * bins.width * T[3] <= work.node.size else 1
         slot.first_cell, slot.first_edge = n_cells, n_edges
-        n_cells += slot.n_bins * slot.n_copies * bins.width
+        n_cells += (slot.n_bins + SPARES) * bins.width
         n_edges += slot.n_bins + 1
     bins.stride = padded(n_edges + WIDE_LANES)
     bins.cells = <double*>reserve_zeros(&work.buffers.cells, n_cells * sizeof(double))
@@ -200,24 +200,32 @@ cdef inline void load_target_terms(
         terms += width
 
 
+cdef inline void guess_common_bin(Slot* slot, Py_ssize_t count) noexcept nogil:
+    """The median of three keys is very likely to be a key that most rows share, if one is."""
+    cdef int32_t first = slot.keys[0], middle = slot.keys[count // 2], last = slot.keys[count - 1]
+    cdef int32_t key = max(min(first, middle), min(max(first, middle), last))
+    slot.common_bin = (key - slot.base) >> slot.shift
+
+
 cdef inline void locate_cells(
     const Slot* slot, const int32_t* keys, const int32_t* entries, Py_ssize_t count, int32_t width,
     int32_t* places,
 ) noexcept nogil:
-    """Where each row is added. Consecutive rows take turns among the copies."""
-    cdef ints base = all_ints(slot.base), turn = LANE_NUMBERS, last = all_ints(slot.n_copies - 1)
-    cdef ints first = all_ints(slot.first_cell), copy = all_ints(slot.n_bins * width)
-    cdef ints offset = first + (turn & last) * copy
+    """Where each row is added. Rows of the common bin take turns among spare cells."""
+    cdef ints base = all_ints(slot.base), first = all_ints(slot.first_cell), index
+    cdef ints common = all_ints(slot.common_bin), turn = LANE_NUMBERS
+    cdef ints spare = all_ints(slot.n_bins) + (turn & all_ints(SPARES - 1))
     cdef int shift = slot.shift
     cdef Py_ssize_t i
     for i in range(padded(count) // LANES):
+        index = ((<const ints*>keys)[i] - base) >> shift
         (<ints*>places)[i] = (
-            (((<const ints*>keys)[i] - base) >> shift) * all_ints(width)
-            + (<const ints*>entries)[i] + offset
+            ints_if_equal(index, common, spare, index) * all_ints(width)
+            + (<const ints*>entries)[i] + first
         )
-        if LANES < COPIES:
+        if LANES < SPARES:
             turn += all_ints(LANES)
-            offset = first + (turn & last) * copy
+            spare = all_ints(slot.n_bins) + (turn & all_ints(SPARES - 1))
 
 
 cdef inline void add_term(double* cell, const term_type* term) noexcept nogil:
@@ -271,7 +279,7 @@ cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except 
     cdef double* terms = <double*>reserve(&work.buffers.terms, CHUNK * term_size)
     cdef Py_ssize_t start = 0, count, quad, n_quads = bins.width // 4
     cdef int first, size, index, n_groups
-    cdef const Slot* slot
+    cdef Slot* slot
     if not node.has_labels:
         memset(entries, 0, min(<Py_ssize_t>CHUNK, padded(node.size)) * sizeof(int32_t))
     while start < node.size:
@@ -290,6 +298,8 @@ cdef inline int fill_histograms(Workspace* work, const Histograms* bins) except 
             size = GROUP if n_groups > 2 else (bins.n_slots - first) // n_groups
             for index in range(size):
                 slot = &bins.slots[first + index]
+                if start == 0:
+                    guess_common_bin(slot, count)
                 locate_cells(
                     slot, slot.keys + (0 if bins.streamed else start), entries, count, bins.width,
                     places + index * PLACES,
@@ -318,10 +328,9 @@ cdef inline void accumulate_bins(
     cdef double* edges = table + slot.first_edge
     cdef double* other_edges
     cdef double running, other
-    if slot.n_copies > 1:
-        for i in range(size):
-            cells[i] = (cells[i] + cells[size + i]) + (cells[2 * size + i] + cells[3 * size + i])
     while entry < width:
+        for i in range(SPARES):
+            add_pair(cells + slot.common_bin * width + entry, cells + size + i * width + entry)
         other_edges = edges + bins.stride
         running = other = edges[0] = other_edges[0] = 0
         for i in range(slot.n_bins):

@@ -72,27 +72,44 @@ cdef inline void read_column(
     widen_range(slot, low, high)
 
 
+cdef inline void locate_rows(
+    const Coded* coded, const Row* rows, Py_ssize_t count, size_t* offsets
+) noexcept nogil:
+    """Where each row is packed. The last row pads the last vector."""
+    cdef size_t row_bytes = coded.row_bytes
+    cdef Py_ssize_t start = 0, i
+    while start + PADDING <= count:
+        for i in range(start, start + PADDING):
+            offsets[i] = rows[i].id * row_bytes
+        start += PADDING
+    if start < count:
+        for i in range(start, start + PADDING):
+            offsets[i] = rows[min(i, count - 1)].id * row_bytes
+
+
+cdef inline ints unpack_keys(
+    const uint8_t* packed, Feature feature, const size_t* offsets
+) noexcept nogil:
+    cdef ints words = gather_words(packed + feature.row_byte, offsets, 1, 1)
+    return (words >> <int>feature.row_shift) & all_ints(feature.mask)
+
+
 cdef inline void read_packed(
     const Coded* coded, const Row* rows, Py_ssize_t count, Slot* slots, int n_slots, Py_ssize_t at
 ) noexcept nogil:
     cdef size_t offsets[GATHER_ROWS]
-    cdef size_t row_bytes = coded.row_bytes
-    cdef Py_ssize_t i, start = 0, n_vectors = padded(count) // LANES
-    cdef const Feature* feature
-    cdef const uint8_t* base
+    cdef const uint8_t* packed = coded.rows
+    cdef Py_ssize_t i, n_vectors = padded(count) // LANES
+    cdef Feature feature
     cdef ints* keys
-    cdef ints low, high, mask, key
-    cdef int index, shift
-    while start < count:
-        for i in range(PADDING):
-            offsets[start + i] = rows[min(start + i, count - 1)].id * row_bytes
-        start += PADDING
+    cdef ints low, high, key
+    cdef int index
+    locate_rows(coded, rows, count, offsets)
     for index in range(n_slots):
-        feature = &coded.features[slots[index].feature]
-        base, shift, mask = coded.rows + feature.row_byte, feature.row_shift, all_ints(feature.mask)
+        feature = coded.features[slots[index].feature]
         keys, low, high = <ints*>(slots[index].keys + at), all_ints(INT32_MAX), all_ints(0)
         for i in range(n_vectors):
-            keys[i] = key = (gather_words(base, offsets + i * LANES, 1, 1) >> shift) & mask
+            keys[i] = key = unpack_keys(packed, feature, offsets + i * LANES)
             low, high = smaller_ints(low, key), larger_ints(high, key)
         widen_range(&slots[index], low, high)
 

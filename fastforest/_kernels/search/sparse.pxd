@@ -47,10 +47,6 @@ cdef inline int list_node(Workspace* work) except -1 nogil:
     return 0
 
 
-cdef inline bint is_empty(const Workspace* work, int32_t feature) noexcept nogil:
-    return work.listed_by_rows and work.heads[feature] == 0
-
-
 cdef inline Py_ssize_t stored_cells(Workspace* work, Slot* slot, uint64_t** out) except -1 nogil:
     """The slot's stored cells in this node, as items, and its range. Sorted unless listed."""
     cdef const Coded* coded = work.problem.coded
@@ -102,6 +98,7 @@ cdef inline int search_stored(Workspace* work, Slot* slot) except -1 nogil:
     cdef uint64_t* items
     cdef Py_ssize_t count = stored_cells(work, slot, &items), below = 0, above = count, i
     cdef Scan scan
+    slot.keys = NULL
     if slot.low == slot.high:
         return 0
     if work.problem.rules.random_cuts:

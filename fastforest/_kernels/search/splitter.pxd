@@ -1,15 +1,16 @@
 """Finds a node's best cut: draws its features, and sends each batch down the path that suits it."""
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t
 
 from ..arrays cimport poll
-from ..hashing cimport next_below
-from ..lanes cimport doubles, floats, padded
+from ..lanes cimport doubles, floats, lowest_bit, padded
 from ..memory cimport reserve
 from ..ranks cimport Feature
 from .absolute cimport build_ladders, search_absolute
 from .all_pairs cimport search_all_pairs
 from .bounds cimport refine_bins
-from .criteria cimport forget_best
+from .criteria cimport DOUBLE_TIE_BITS, forget_best, offer
+from .draws cimport MAX_BATCH, Draws, close_draws, draw_batch, note_constant, open_draws
+from .few_rows cimport FEW_ROWS, search_few_rows
 from .histogram cimport (
     CHUNK,
     Histograms,
@@ -23,17 +24,16 @@ from .histogram cimport (
 from .keys cimport add_missing_first, gather_keys, open_slot, put_missing_last
 from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
-from .sparse cimport expand_keys, is_empty, list_node, search_stored
-from .state cimport ABSOLUTE, SQUARED, T, Range, Rules, Slot, Summary, Workspace
+from .sparse cimport expand_keys, list_node, search_stored
+from .state cimport ABSOLUTE, SQUARED, T, Rules, Slot, Summary, Workspace
 
 cdef enum:
-    MAX_BATCH = 32  # features searched together
     KEY_BUDGET = 1 << 16  # keys held at once, to stay in the L2 cache
     CELL_BUDGET = 1 << 15  # the same for the entries of histogram cells
     MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
 
 cdef enum Path:
-    TWO_ROWS, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
+    FEW, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
 
 
 cdef inline Path choose_path(const Workspace* work) noexcept nogil:
@@ -42,8 +42,10 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     cdef int32_t limit = rules.all_pairs_limit
     if limit < 0:
         limit = T[5] if node.has_labels else T[4]
-    if node.size == 2 and work.problem.splits_any_pair:
-        return TWO_ROWS
+    if node.size <= min(limit, T[15]) and work.problem.reads_plainly and node.fits_floats:
+        return FEW
+    if node.takes_any_cut:
+        return ALL_PAIRS
     if node.formula == ABSOLUTE:
         return MEDIANS
     if node.two_sided:
@@ -63,9 +65,11 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
 cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
     cdef const Summary* node = &work.node
     cdef Py_ssize_t limit = MAX_BATCH
-    if path in (TWO_ROWS, STORED) or node.is_monotonic:
+    if node.takes_any_cut:
+        return T[16] if path == FEW else 1
+    if node.is_monotonic:
         return 1
-    if path == ALL_PAIRS:
+    if path in (FEW, ALL_PAIRS, STORED):
         return MAX_BATCH
     if path != STREAMED:
         limit = min(limit, max(<Py_ssize_t>2, T[13] // node.size))
@@ -77,9 +81,8 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
 
 
 cdef inline bint varies(Workspace* work, const Slot* slot) noexcept nogil:
-    """Notes a constant feature, so that the nodes below need not gather it."""
     if slot.low == slot.high:
-        work.constant_in[slot.feature] = Range(work.node.start, work.node.start + work.node.size)
+        note_constant(work, slot.feature)
     return slot.low != slot.high
 
 
@@ -177,24 +180,30 @@ cdef inline int search_binned(Workspace* work, Slot* slots, int n_slots) except 
     return 0
 
 
-cdef inline int search_batch(Workspace* work, Path path, Slot* drawn, int n_drawn) except -1 nogil:
-    """Offers the best cut of the drawn features. Returns zero if none of them varies."""
+cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) except -1 nogil:
+    """Offers the best cut of the draws. Returns zero if none of them varies."""
+    cdef Slot drawn[MAX_BATCH]
     cdef Slot slots[2 * MAX_BATCH]
-    cdef int n_slots, index
-    work.best.slot.keys = NULL  # about to be overwritten
+    cdef uint32_t live = draws.live
+    cdef int n_drawn = 0, n_slots = 0, index
+    while live:
+        open_slot(&drawn[n_drawn], draws.features[lowest_bit(live)], draws.first + lowest_bit(live))
+        n_drawn += 1
+        live &= live - 1
     if work.node.is_monotonic:
         work.node.direction = work.problem.monotonic[drawn[0].feature]
     if path == STREAMED:
         return search_streamed(work, drawn, n_drawn)
     if path == STORED:
-        drawn.keys = NULL
-        search_stored(work, drawn)
-        return varies(work, drawn)
+        for index in range(n_drawn):
+            search_stored(work, &drawn[index])
+            n_slots += varies(work, &drawn[index])
+        return n_slots
     n_slots = hold_keys(work, drawn, n_drawn, slots)
     if n_slots == 0:
         return 0
-    if path == TWO_ROWS:
-        work.best.slot, work.best.key, work.best.gain = slots[0], slots[0].low, 0
+    if work.node.takes_any_cut:
+        offer(work, slots, slots.low, 0, DOUBLE_TIE_BITS)
     elif path == ALL_PAIRS and work.node.fits_floats:
         search_all_pairs(work, slots, n_slots, <const floats*>NULL)
     elif path == ALL_PAIRS:
@@ -215,49 +224,30 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
     """Fills `work.best` for the summarized node, and returns whether any cut is allowed.
 
     As in scikit-learn, constant features count toward `max_features`, but drawing goes on until
-    one varies. The draws depend on the node's seed alone, not on the order nodes are grown in.
+    one varies.
     """
-    cdef Slot drawn[MAX_BATCH]
-    cdef const Summary* node = &work.node
+    cdef const Rules* rules = &work.problem.rules
     cdef Path path = choose_path(work)
-    cdef int32_t* features = work.features
-    cdef int32_t* swaps = work.swaps
-    cdef int32_t n_features = work.problem.rules.max_features_per_tree
-    cdef int32_t wanted = 1 if path == TWO_ROWS else work.problem.rules.max_features
-    cdef int32_t n_draws = 0, n_batch, limit = batch_limit(work, path), feature, at
-    cdef uint64_t stream = node.seed
+    cdef int32_t limit = batch_limit(work, path)
+    cdef int32_t wanted = 1 if work.node.takes_any_cut else rules.max_features
     cdef bint any_varies = False
-    # When all are drawn, only ties depend on their order: turning the tree's shuffle will do.
-    cdef int32_t turn = -1
-    if work.problem.rules.max_features == n_features:
-        turn = next_below(&stream, n_features)
+    cdef Draws draws
+    open_draws(work, &draws)
     forget_best(&work.best)
     if work.problem.coded.by_row != NULL:
         list_node(work)
     if path == MEDIANS:
         build_ladders(work)
-    while n_draws < (wanted if any_varies else n_features):
+    while draws.count < (wanted if any_varies else rules.max_features_per_tree):
         poll(work.problem.cancelled)
-        n_batch = 0
-        while n_batch < limit and n_draws < (n_features if n_batch == 0 and not any_varies else wanted):
-            if turn >= 0:
-                at = turn + n_draws
-                feature = features[at - n_features if at >= n_features else at]
+        if work.node.takes_any_cut:  # the first that varies wins, however many are drawn
+            wanted = min(draws.count + limit, rules.max_features_per_tree)
+        draw_batch(work, &draws, max(1, min(limit, wanted - draws.count)))
+        if draws.live:
+            work.best.slot.keys = NULL  # about to be overwritten
+            if path == FEW:
+                any_varies |= search_few_rows(work, &draws)
             else:
-                at = swaps[n_draws] = n_draws + next_below(&stream, n_features - n_draws)
-                feature = features[at]
-                features[at], features[n_draws] = features[n_draws], feature
-            open_slot(&drawn[n_batch], feature, n_draws)
-            n_draws += 1
-            n_batch += not (
-                (work.constant_in[feature].start <= node.start)
-                & (node.start + node.size <= work.constant_in[feature].stop)
-                | is_empty(work, feature)
-            )
-        if n_batch:
-            any_varies |= search_batch(work, path, drawn, n_batch) > 0
-    while turn < 0 and n_draws > 0:
-        n_draws -= 1
-        at = swaps[n_draws]
-        features[at], features[n_draws] = features[n_draws], features[at]
+                any_varies |= search_batch(work, path, &draws) > 0
+    close_draws(work, &draws)
     return work.best.gain >= 0

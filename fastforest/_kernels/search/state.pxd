@@ -7,7 +7,7 @@ from ..ranks cimport Coded
 
 cdef extern from *:
     """
-    static int T[32] = {3, 512, 16, 16, 64, 96, 16, 8, 0, 0, 10, 200000, 0, 262144, 0};
+    static int T[32] = {3, 512, 16, 16, 64, 112, 16, 8, 0, 0, 10, 200000, 0, 262144, 0, 32, 2, 1};
     """
     int T[32]
 
@@ -36,6 +36,7 @@ cdef struct Problem:  # one for a fit
     int32_t width  # classes, or columns of `targets`
     bint keeps_impurity  # class impurities follow from the values, so they are not kept
     bint has_missing  # in any column
+    bint reads_plainly  # dense, with no missing values and no random cuts
     bint splits_any_pair  # no rule can forbid a split of two rows, or needs its gain
     const int32_t* cancelled
 
@@ -81,6 +82,7 @@ cdef struct Summary:  # the node being searched
     bint is_monotonic
     int32_t direction  # of the feature being searched
     double lower, upper  # on the summed scale
+    bint takes_any_cut  # it has two rows, so all cuts are alike and no sums are needed
     bint counts_rows  # `least_rows` binds
     bint is_plain  # squared error, and nothing but `least_weight` rules a cut out
     bint fits_floats  # single-precision sums are accurate enough
@@ -95,8 +97,8 @@ cdef struct Slot:  # a drawn feature, with its missing values on one side
     float threshold  # that cut's, if it was drawn in float32; or NaN
     bint missing_left
     int32_t* keys
-    int32_t base, shift, n_bins, n_copies  # histogram: bin = (key - base) >> shift
-    int32_t lone_bin  # holds a single key
+    int32_t base, shift, n_bins  # histogram: bin = (key - base) >> shift
+    int32_t lone_bin, common_bin  # one holds a single key, and the other perhaps most rows
     int32_t first_cell, first_edge
 
 cdef struct Best:

@@ -32,9 +32,13 @@ cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
     node.rows = work.sapling.rows + task.start
     node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
     node.formula = work.problem.rules.formula
+    node.takes_any_cut = node.size == 2 and work.problem.splits_any_pair
+    if node.has_labels and node.rows[0].tag == node.rows[node.size - 1].tag:
+        return False
+    if node.takes_any_cut and (node.has_labels or node.rows[0].value != node.rows[1].value):
+        node.fits_floats, node.weight, node.lightest, node.gain_unit = True, 1, 1, 0
+        return True
     if node.has_labels:
-        if node.rows[0].tag == node.rows[node.size - 1].tag:
-            return False
         total_classes(node)
     elif not total_targets(work):
         return False
