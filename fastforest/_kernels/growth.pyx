@@ -57,6 +57,10 @@ cdef class Grower:
         problem.reads_plainly = not (
             problem.has_missing or rules.random_cuts or ranks.coded.by_row != NULL
         )
+        problem.may_merge = (
+            rules.min_samples_split == 2 and ranks.coded.by_row == NULL and not rules.random_cuts
+            and (problem.labels != NULL or width == 1)
+        )
         problem.splits_any_pair = not (
             rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
             or rules.positive_sums or monotonic is not None

@@ -52,6 +52,7 @@ cdef extern from "lanes.h" nogil:
     int32_t word_at(const uint8_t*)
     void add_pair(double* to, const double* source)
     void add_quad(double* to, const double* source)
+    void stay_scalar()  # in a loop over rows, whose fields cost more to shuffle than vectors save
     void prefetch(const void*)
     int bit_length(uint32_t)
     bint cpu_has_avx2()

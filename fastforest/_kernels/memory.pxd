@@ -1,6 +1,9 @@
 """Scratch memory that grows on demand without the GIL, and raises MemoryError when it cannot."""
-from libc.stdlib cimport free, malloc, realloc
+from libc.stdlib cimport free, realloc
 from libc.string cimport memset
+
+cdef extern from * nogil:
+    bint unlikely(bint)  # Cython defines it
 
 cdef struct Buffer:
     char* data
@@ -17,12 +20,9 @@ cdef inline int out_of_memory(size_t size) except -1 with gil:
 
 cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
     """At least `size` bytes, aligned to a cache line. Growing discards what was there."""
-    if size + CACHE_LINE > buffer.capacity:
+    if unlikely(size + CACHE_LINE > buffer.capacity):
         release(buffer)
-        buffer.data = <char*>malloc(size + CACHE_LINE)
-        if buffer.data == NULL:
-            out_of_memory(size)
-        buffer.capacity = size + CACHE_LINE
+        enlarge(buffer, size + CACHE_LINE)
     return buffer.data + (-<size_t>buffer.data & (CACHE_LINE - 1))
 
 
@@ -30,17 +30,18 @@ cdef inline void* reserve_zeros(Buffer* buffer, size_t size) except NULL nogil:
     return memset(reserve(buffer, size), 0, size)
 
 
+cdef inline int enlarge(Buffer* buffer, size_t capacity) except -1 nogil:
+    cdef char* moved = <char*>realloc(buffer.data, capacity)
+    if moved == NULL:
+        out_of_memory(capacity)
+    buffer.data, buffer.capacity = moved, capacity
+    return 0
+
+
 cdef inline void* extend(Buffer* buffer, size_t size) except NULL nogil:
     """Appends `size` bytes and returns them. What was there is kept, but may move."""
-    cdef size_t wanted = buffer.used + size
-    cdef char* moved
-    if wanted >= buffer.capacity:
-        wanted += buffer.used // 2 + 1
-        moved = <char*>realloc(buffer.data, wanted)
-        if moved == NULL:
-            out_of_memory(wanted)
-        buffer.data = moved
-        buffer.capacity = wanted
+    if unlikely(buffer.used + size >= buffer.capacity):
+        enlarge(buffer, buffer.used + size + buffer.used // 2 + 1)
     buffer.used += size
     return buffer.data + buffer.used - size
 

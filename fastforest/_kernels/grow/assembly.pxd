@@ -11,6 +11,7 @@ from ..search.state cimport ABSOLUTE, NONE, Buffers, Row, Task, Workspace
 from ..table cimport Column, Exact, column_at, exact_cell
 from .builder cimport divide_task
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
+from .merging cimport count_rows
 from .partition cimport Split
 from .sapling cimport root_task
 from .thresholds cimport exact_threshold, float32_suffices, float32_threshold
@@ -111,21 +112,22 @@ cdef inline int fill_leaves(
     cdef double* weights = <double*>extend(&out.weights, n_leaves * sizeof(double))
     cdef int32_t* counts = <int32_t*>extend(&out.counts, n_leaves * sizeof(int32_t))
     cdef int32_t* labels = NULL
-    cdef int32_t n_mixed = 0
+    cdef int32_t n_mixed = 0, size
     cdef const Row* rows
     cdef Py_ssize_t leaf
     if work.node.has_labels:
         labels = <int32_t*>extend(&out.labels, n_leaves * sizeof(int32_t))
     for leaf in range(n_leaves):
-        rows, counts[leaf] = work.sapling.rows + edges[leaf], edges[leaf + 1] - edges[leaf]
-        weights[leaf] = weight_of_rows(work, rows, counts[leaf])
+        rows, size = work.sapling.rows + edges[leaf], edges[leaf + 1] - edges[leaf]
+        counts[leaf] = count_rows(work.sapling, rows, size)
+        weights[leaf] = weight_of_rows(work, rows, size)
         if labels != NULL:
-            if not work.node.is_monotonic and share_a_label(rows, counts[leaf]):
+            if not work.node.is_monotonic and share_a_label(rows, size):
                 labels[leaf] = rows[0].tag
                 continue
             labels[leaf] = ~n_mixed
             n_mixed += 1
-        add_values(work, rows, counts[leaf], weights[leaf])
+        add_values(work, rows, size, weights[leaf])
     return 0
 
 

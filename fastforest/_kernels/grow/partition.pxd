@@ -3,7 +3,17 @@ from libc.math cimport INFINITY, isnan
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memcpy
 
-from ..lanes cimport BATCH, LANES, all_ints, double_pair, ints, ints_equal, lowest_bit, padded
+from ..lanes cimport (
+    LANES,
+    PADDING,
+    all_ints,
+    double_pair,
+    ints,
+    ints_equal,
+    ints_if_greater,
+    lowest_bit,
+    padded,
+)
 from ..memory cimport reserve
 from ..nodes cimport MISSING_RIGHT_BIT
 from ..search.keys cimport gather_keys, neighbour_keys, open_range, replace_key
@@ -11,6 +21,7 @@ from ..ranks cimport Feature
 from ..search.random_cuts cimport rank_if_coarse
 from ..search.sparse cimport expand_keys
 from ..search.state cimport NONE, Range, Row, Slot, Summary, Workspace
+from .merging cimport count_rows
 
 cdef struct Split:
     int32_t position  # of the first row on the right: unique in the tree, and in leaf order
@@ -33,23 +44,27 @@ cdef inline Py_ssize_t partition_rows(
     Row* rows, const int32_t* keys, Py_ssize_t count, int32_t cut, Row* spill
 ) noexcept nogil:
     """Stable, so that classes stay grouped and ids ascending. Returns the rows on the left."""
-    cdef Py_ssize_t start = 0, i, n_left
-    cdef size_t left_steps[BATCH]
+    cdef uint32_t steps[PADDING]  # in bytes: a row's size if it goes left
+    cdef size_t batch[PADDING]
+    cdef const double_pair* source = <const double_pair*>rows
     cdef char* left = <char*>rows
-    cdef char* right = <char*>spill
-    while start + BATCH <= count:
-        for i in range(BATCH):
-            left_steps[i] = (keys[start + i] - cut - 1) >> 31 & sizeof(Row)
-        for i in range(BATCH):
-            (<double_pair*>left)[0] = (<double_pair*>right)[0] = (<double_pair*>rows)[start + i]
-            left += left_steps[i]
-            right += sizeof(Row) - left_steps[i]
-        start += BATCH
-    for i in range(start, count):
-        left_steps[0] = (keys[i] - cut - 1) >> 31 & sizeof(Row)
-        (<double_pair*>left)[0] = (<double_pair*>right)[0] = (<double_pair*>rows)[i]
-        left += left_steps[0]
-        right += sizeof(Row) - left_steps[0]
+    cdef char* right = <char*>spill  # where a row goes, less its offset in the batch
+    cdef Py_ssize_t remaining = count, i, n_left
+    while remaining > 0:
+        for i in range(PADDING // LANES):
+            (<ints*>steps)[i] = ints_if_greater(
+                (<const ints*>keys)[i], all_ints(cut), all_ints(0), all_ints(sizeof(Row))
+            )
+        for i in range(PADDING):
+            batch[i] = steps[i]
+        for i in range(PADDING):
+            if i == remaining:
+                break
+            (<double_pair*>left)[0] = (<double_pair*>right)[i] = source[i]
+            left += batch[i]
+            right -= batch[i]
+        right += PADDING * sizeof(Row)
+        source, keys, remaining = source + PADDING, keys + PADDING, remaining - PADDING
     n_left = <Row*>left - rows
     memcpy(rows + n_left, spill, (count - n_left) * sizeof(Row))
     return n_left
@@ -107,7 +122,9 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
         <Row*>reserve(&work.buffers.spill, (node.size + 1) * sizeof(Row)),
     )
     if not has_missing:
-        missing_left = 2 * n_left > node.size
+        missing_left = count_rows(work.sapling, node.rows, n_left) > count_rows(
+            work.sapling, node.rows + n_left, node.size - n_left
+        )
     split.position = node.start + n_left
     split.feature = slot.feature | <uint32_t>(not missing_left) << MISSING_RIGHT_BIT
     if work.sapling.positions != NULL:

@@ -9,6 +9,7 @@ from ..memory cimport reserve, reserve_zeros
 from ..search.state cimport Problem, Row, Sapling, Task, Workspace
 from .categories cimport order_levels
 from .leaves cimport weight_of_rows
+from .merging cimport merge_twins
 
 cdef struct Bag:
     uint64_t seed
@@ -75,6 +76,7 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
             if problem.coded.features[sapling.features[i]].first_code >= 0:
                 poll(problem.cancelled)
                 order_levels(work, sapling.features[i], sapling.orders)
+    merge_twins(work, sapling)
     if problem.coded.by_row != NULL:
         sapling.positions = <int32_t*>reserve(
             &work.buffers.positions, problem.coded.n_rows * sizeof(int32_t)

@@ -17,6 +17,7 @@ from ..lanes cimport (
     prefetch,
     smaller_ints,
     smallest_int,
+    stay_scalar,
     word_at,
 )
 from ..memory cimport CACHE_LINE
@@ -81,10 +82,12 @@ cdef inline void locate_rows(
     while start + PADDING <= count:
         for i in range(start, start + PADDING):
             offsets[i] = rows[i].id * row_bytes
+            stay_scalar()
         start += PADDING
     if start < count:
         for i in range(start, start + PADDING):
             offsets[i] = rows[min(i, count - 1)].id * row_bytes
+            stay_scalar()
 
 
 cdef inline ints unpack_keys(

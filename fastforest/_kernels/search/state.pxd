@@ -37,6 +37,7 @@ cdef struct Problem:  # one for a fit
     bint keeps_impurity  # class impurities follow from the values, so they are not kept
     bint has_missing  # in any column
     bint reads_plainly  # dense, with no missing values and no random cuts
+    bint may_merge  # identical rows: keys tell them, and no rule counts them
     bint splits_any_pair  # no rule can forbid a split of two rows, or needs its gain
     const int32_t* cancelled
 
@@ -53,6 +54,7 @@ cdef struct Sapling:  # one for a tree
     double weight
     int32_t* features  # the ones that this tree may use
     int32_t* orders  # for each category code, its key in this tree
+    const int32_t* merged  # by row id, how many identical rows it stands for; or NULL
     int32_t* positions  # sparse: where each row id is in `rows`
 
 cdef struct Task:  # a node that waits to be split
@@ -111,7 +113,7 @@ cdef struct Range:
     int32_t start, stop
 
 cdef struct Buffers:
-    Buffer rows, tree_features, orders, positions, levels  # a sapling's
+    Buffer rows, tree_features, orders, positions, levels, merged  # a sapling's
     Buffer features, constant_in, sums, classes, heads, links  # kept from node to node
     Buffer keys, jobs, table, cells, terms, items, spare, scan, checkpoints, ladders, spill
     Buffer tasks, splits

@@ -2,6 +2,7 @@
 from libc.math cimport INFINITY, M_SQRT2, ceil, sqrt
 from libc.stdint cimport int32_t, uint32_t
 
+from ..lanes cimport Off, On, stay_scalar, switch
 from .state cimport (
     ABSOLUTE,
     DEVIANCE,
@@ -64,6 +65,7 @@ cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogi
         second += rows[1].value
         third += rows[2].value
         fourth += rows[3].value
+        stay_scalar()
         rows += 4
         count -= 4
     while count:
@@ -92,30 +94,43 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
         node.reach = 1 if node.n_scored == 1 else M_SQRT2
 
 
+cdef inline double total_first_target(
+    Summary* node, const double* weights, const switch* weighted
+) noexcept nogil:
+    """Returns the furthest that a target lies from the origin."""
+    cdef const Row* rows = node.rows
+    cdef double origin = node.origins[0], weight, step, total = 0, first = 0, spread = 0
+    cdef Py_ssize_t i, draws = 0
+    for i in range(node.size):
+        weight, step = <int32_t>rows[i].tag, rows[i].value - origin
+        if switch is On:
+            weight *= weights[rows[i].id]
+            total += weight
+        draws += rows[i].tag
+        first += weight * step
+        spread = max(spread, abs(step))
+        stay_scalar()
+    node.weight, node.totals[0] = total if switch is On else draws, first
+    return spread
+
+
 cdef inline bint total_targets(Workspace* work) noexcept nogil:
-    """Sums deviations from the last row, so that no offset or scale of the target costs bits."""
+    """Sums deviations from the first row, so that no offset or scale of the target costs bits."""
     cdef Summary* node = &work.node
     cdef const Problem* problem = work.problem
     cdef const double* weights = work.sapling.weights
     cdef const Row* rows = node.rows
-    cdef double origin = rows[node.size - 1].value, weight, step, other_step, spread = 0
-    cdef double total = drawn_weight(weights, &rows[node.size - 1]) * (node.size & 1)
-    cdef double first = 0, other_total = 0, other_first = 0
+    cdef double origin = rows[0].value, weight, step, spread
     cdef Py_ssize_t i
     cdef int output
-    for output in range(problem.width):
-        node.origins[output] = target_of(problem, &rows[node.size - 1], output)
-        node.totals[output] = 0
-    for i in range(node.size // 2):  # two sums at once
-        weight, step = drawn_weight(weights, &rows[2 * i]), rows[2 * i].value - origin
-        total += weight
-        first += weight * step
-        weight, other_step = drawn_weight(weights, &rows[2 * i + 1]), rows[2 * i + 1].value - origin
-        other_total += weight
-        other_first += weight * other_step
-        spread = max(spread, max(abs(step), abs(other_step)))
-    total += other_total
-    node.totals[0] = first + other_first
+    node.origins[0] = origin
+    for output in range(1, problem.width):
+        node.origins[output], node.totals[output] = target_of(problem, rows, output), 0
+    if weights == NULL:
+        spread = total_first_target(node, weights, <const Off*>NULL)
+    else:
+        spread = total_first_target(node, weights, <const On*>NULL)
+    cdef double total = node.weight
     if problem.width > 1:
         for i in range(node.size):
             weight = drawn_weight(weights, &rows[i])
@@ -123,7 +138,6 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
                 step = target_of(problem, &rows[i], output) - node.origins[output]
                 node.totals[output] += weight * step
                 spread = max(spread, abs(step))
-    node.weight = total
     node.n_sums = node.n_scored = problem.width
     if spread == 0:
         return False
