@@ -8,7 +8,6 @@ from .grow.partition cimport Split
 from .grow.sapling cimport Bag, plant, root_task
 from .memory cimport Buffer, release_all
 from .ranks cimport Ranks
-from .search.state cimport T
 from .search.state cimport Buffers, Problem, Rules, Sapling, Task, Workspace
 
 import numpy as np
@@ -16,12 +15,6 @@ import numpy as np
 from .formats import EXACT_THRESHOLD, NODE
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
-
-
-def tune(int i, int v):
-    old = T[i]
-    T[i] = v
-    return old
 
 
 cdef class Grower:

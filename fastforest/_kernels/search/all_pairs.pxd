@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t
 from ..lanes cimport (
     LANE_NUMBERS,
     LANES,
+    PADDING,
     Off,
     On,
     all_ints,
@@ -33,7 +34,7 @@ from .criteria cimport (
     score_cuts,
     tie_slack,
 )
-from .state cimport ROWS, SUMS, WEIGHT, Row, Slot, Summary, Workspace, deviation, drawn_weight
+from .state cimport ROWS, SUMS, WEIGHT, Range, Row, Slot, Summary, Workspace, deviation, drawn_weight
 
 cdef enum:
     JOBS = 4  # summed together, so that additions do not wait for one another
@@ -137,28 +138,45 @@ cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stri
             set_lane(terms + (SUMS + output) * stride, i, weight * deviation(work, &rows[i], output))
 
 
-cdef inline Py_ssize_t list_jobs(
-    const Summary* node, const Slot* slots, int n_slots, int width, int32_t* counted, Job* jobs
+cdef inline void list_borders(
+    const Summary* node, const int32_t* keys, int32_t* candidates
 ) noexcept nogil:
-    """The candidates are the rows' own keys or, if that is shorter, every key in the range."""
-    cdef Py_ssize_t n_jobs = 0, count, i
-    cdef const int32_t* candidates
-    cdef const Slot* slot
-    cdef int index
-    for index in range(n_slots):
-        slot = &slots[index]
-        candidates, count = slot.keys, node.size
-        if count > width and slot.high - slot.low < count:
-            candidates, count = counted, slot.high - slot.low
-            for i in range(padded(count) // LANES):
-                (<ints*>counted)[i] = all_ints(slot.low + i * LANES) + LANE_NUMBERS
-            counted += padded(count)
-        i = 0
-        while i < count:
-            jobs[n_jobs] = Job(slot.keys, candidates + i, index)
-            n_jobs += 1
-            i += width
-    return n_jobs
+    """The cuts on either side of each row outside the commonest class.
+
+    A gain is convex along a run of one class, so it is never best inside the run.
+    """
+    cdef Py_ssize_t i, skipped = node.commonest.stop - node.commonest.start
+    cdef int32_t key
+    for i in range(PADDING):
+        candidates[padded(node.n_candidates) - PADDING + i] = -1
+    for i in range(node.size - skipped):
+        key = keys[i + skipped if i >= node.commonest.start else i]
+        candidates[2 * i], candidates[2 * i + 1] = key - 1, key
+
+
+cdef inline Job* add_jobs(
+    const Summary* node, const int32_t* keys, Range span, Py_ssize_t slot, int width,
+    int32_t* room, Job* jobs,
+) noexcept nogil:
+    """Takes the shortest list of candidates: the keys in `span`, the borders, or the rows' own.
+
+    `room` has space for the node's candidates, padded. Returns the end of the jobs.
+    """
+    cdef const int32_t* candidates = keys
+    cdef Py_ssize_t count = node.size, i = 0
+    if count > width and span.stop - span.start < node.n_candidates:
+        candidates, count = room, span.stop - span.start
+        for i in range(padded(count) // LANES):
+            (<ints*>room)[i] = all_ints(span.start + i * LANES) + LANE_NUMBERS
+    elif count > width and node.n_candidates < count:
+        candidates, count = room, node.n_candidates
+        list_borders(node, keys, room)
+    i = 0
+    while i < count:
+        jobs[0] = Job(keys, candidates + i, slot)
+        jobs += 1
+        i += width
+    return jobs
 
 
 cdef inline int score_jobs(
@@ -214,13 +232,18 @@ cdef inline int32_t lowest_tie(
 cdef inline int search_all_pairs(
     Workspace* work, const Slot* slots, int n_slots, const reals* like
 ) except -1 nogil:
-    cdef Py_ssize_t room = n_slots * padded(work.node.size)
-    cdef int32_t* counted = <int32_t*>reserve(
-        &work.buffers.jobs, room * sizeof(int32_t) + (room // lanes_in(like) + JOBS) * sizeof(Job)
+    cdef Py_ssize_t stride = padded(work.node.n_candidates), size = n_slots * stride, index
+    cdef int32_t* room = <int32_t*>reserve(
+        &work.buffers.jobs, size * sizeof(int32_t) + (size // lanes_in(like) + JOBS) * sizeof(Job)
     )
-    cdef Job* jobs = <Job*>(counted + room)
-    cdef Py_ssize_t n_jobs = list_jobs(&work.node, slots, n_slots, lanes_in(like), counted, jobs)
+    cdef Job* jobs = <Job*>(room + size)
+    cdef Job* end = jobs
     cdef Winner winner
-    if score_jobs(work, jobs, n_jobs, &winner, like):
+    for index in range(n_slots):
+        end = add_jobs(
+            &work.node, slots[index].keys, Range(slots[index].low, slots[index].high), index,
+            lanes_in(like), room + index * stride, end,
+        )
+    if score_jobs(work, jobs, end - jobs, &winner, like):
         offer(work, &slots[winner.slot], winner.key, winner.gain, winner.tie_bits)
     return 0

@@ -24,7 +24,8 @@ from ..lanes cimport (
 from ..memory cimport extend, reserve
 from ..sorting cimport item, key_of, sort_items
 from .criteria cimport imbalance
-from .histogram cimport CHUNK, Histograms, edge_key, stream_keys
+from .filling cimport CHUNK, stream_keys
+from .histogram cimport Histograms, edge_key
 from .scan cimport Scan, open_scan, scan_items
 from .state cimport NONE, ROWS, SUMS, WEIGHT, Range, Slot, Summary, Workspace
 

@@ -3,16 +3,16 @@
 So their keys go straight to the all-pairs kernel, and only the winner gets a slot. This serves
 dense tables without missing values, and cuts that are not random.
 """
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
 from ..lanes cimport LANES, all_ints, floats, ints, ints_equal, lowest_bit, padded
 from ..memory cimport reserve
 from ..ranks cimport Coded, Feature
-from .all_pairs cimport JOBS, Job, Winner, score_jobs
+from .all_pairs cimport JOBS, Job, Winner, add_jobs, score_jobs
 from .criteria cimport DOUBLE_TIE_BITS, offer
 from .draws cimport MAX_BATCH, Draws, note_constant
 from .keys cimport locate_rows, open_slot, order_codes, unpack_keys
-from .state cimport Slot, Workspace
+from .state cimport Range, Slot, Workspace
 
 cdef enum:
     FEW_ROWS = 32
@@ -48,9 +48,10 @@ cdef inline uint32_t read_few_keys(
 cdef inline int search_few_rows(Workspace* work, const Draws* draws) except -1 nogil:
     """Offers the best cut of the draws. Returns False if none of them varies."""
     cdef Job jobs[MAX_BATCH * FEW_ROWS + JOBS]
-    cdef Py_ssize_t stride = padded(work.node.size), n_jobs = 0, index, i
+    cdef Py_ssize_t stride = padded(work.node.size), index
+    cdef Job* end = jobs
     cdef int32_t* keys = <int32_t*>reserve(
-        &work.buffers.keys, MAX_BATCH * FEW_ROWS * sizeof(int32_t)
+        &work.buffers.keys, 2 * MAX_BATCH * FEW_ROWS * sizeof(int32_t)
     )
     cdef uint32_t varying = read_few_keys(work, draws, keys, stride), left = draws.live & ~varying
     cdef Winner winner
@@ -67,10 +68,11 @@ cdef inline int search_few_rows(Workspace* work, const Draws* draws) except -1 n
         while varying:
             index = lowest_bit(varying)
             varying &= varying - 1
-            for i in range((work.node.size + LANES - 1) // LANES):
-                jobs[n_jobs] = Job(keys + index * stride, keys + index * stride + i * LANES, index)
-                n_jobs += 1
-        if not score_jobs(work, jobs, n_jobs, &winner, <const floats*>NULL):
+            end = add_jobs(
+                &work.node, keys + index * stride, Range(0, INT32_MAX), index, LANES,
+                keys + (MAX_BATCH + index) * stride, end,
+            )
+        if not score_jobs(work, jobs, end - jobs, &winner, <const floats*>NULL):
             return True
     open_slot(&slot, draws.features[winner.slot], draws.first + winner.slot)
     slot.keys = keys + winner.slot * stride

@@ -22,11 +22,12 @@ from ..lanes cimport (
 )
 from ..memory cimport CACHE_LINE
 from ..ranks cimport Coded, Feature
-from .state cimport NONE, T, Range, Row, Slot, Workspace
+from .state cimport NONE, Range, Row, Slot, Workspace
 
 cdef enum:
     GATHER_ROWS = 128  # packed rows that stay in the L1 cache from feature to feature
-    COLUMN_SHARE = 16  # a node with this share of the table's rows reads the columns
+    COLUMN_SHARE = 10  # a node with this share of the rows reads columns; 40 was 2% slower
+    CACHED_BYTES = 200_000  # of packed rows: a smaller node's are still in the L2 cache
 
 
 cdef inline void open_range(Slot* slot) noexcept nogil:
@@ -138,7 +139,7 @@ cdef inline void read_keys(
     cdef const Feature* feature
     cdef Py_ssize_t at = 0, size
     cdef int index
-    if count >= PADDING and coded.has_columns and node_size >= coded.n_rows // T[10]:
+    if count >= PADDING and coded.has_columns and node_size >= coded.n_rows // COLUMN_SHARE:
         for index in range(n_slots):
             feature = &coded.features[slots[index].feature]
             if feature.column_bytes == 1:
@@ -150,7 +151,7 @@ cdef inline void read_keys(
         return
     while at < count:
         size = min(<Py_ssize_t>GATHER_ROWS, count - at)
-        if node_size * coded.row_bytes > <size_t>T[11] and coded.row_bytes <= 3 * CACHE_LINE:
+        if node_size * coded.row_bytes > CACHED_BYTES and coded.row_bytes <= 3 * CACHE_LINE:
             prefetch_packed(coded, rows + at + size, min(size, count - at - size))
         read_packed(coded, rows + at, size, slots, n_slots, at)
         at += size

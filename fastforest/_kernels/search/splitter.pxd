@@ -11,12 +11,11 @@ from .bounds cimport refine_bins
 from .criteria cimport DOUBLE_TIE_BITS, forget_best, offer
 from .draws cimport MAX_BATCH, Draws, close_draws, draw_batch, note_constant, open_draws
 from .few_rows cimport FEW_ROWS, search_few_rows
+from .filling cimport CHUNK, fill_histograms
 from .histogram cimport (
-    CHUNK,
     Histograms,
     cell_width,
     choose_bins,
-    fill_histograms,
     open_histograms,
     score_edges,
     wanted_bins,
@@ -25,12 +24,19 @@ from .keys cimport add_missing_first, gather_keys, open_slot, put_missing_last
 from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
 from .sparse cimport expand_keys, list_node, search_stored
-from .state cimport ABSOLUTE, SQUARED, T, Rules, Slot, Summary, Workspace
+from .state cimport ABSOLUTE, SQUARED, Problem, Rules, Slot, Summary, Workspace
 
 cdef enum:
-    KEY_BUDGET = 1 << 16  # keys held at once, to stay in the L2 cache
-    CELL_BUDGET = 1 << 15  # the same for the entries of histogram cells
+    # All pairs beats a histogram up to here; a quarter more or less changed under 2%.
+    PAIRED_TARGETS = 64
+    PAIRED_LABELS = 96
+    # In a node of nearly one class it wins with this many candidates, while float32 is exact.
+    PAIRED_CANDIDATES = 56
+    PAIRED_WEIGHT = 4096
+    KEY_BUDGET = 1 << 18  # keys held at once; a quarter of it was 1% slower
     MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
+    CELL_BUDGET = 1 << 15  # entries of histogram cells, to stay in the L2 cache
+    PAIR_BATCH = 2  # features read at once for two rows, where the first that varies wins
 
 cdef enum Path:
     FEW, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
@@ -38,11 +44,12 @@ cdef enum Path:
 
 cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     cdef const Summary* node = &work.node
-    cdef const Rules* rules = &work.problem.rules
-    cdef int32_t limit = rules.all_pairs_limit
+    cdef const Problem* problem = work.problem
+    cdef bint is_sparse = problem.coded.by_row != NULL
+    cdef int32_t limit = problem.rules.all_pairs_limit
     if limit < 0:
-        limit = T[5] if node.has_labels else T[4]
-    if node.size <= min(limit, T[15]) and work.problem.reads_plainly and node.fits_floats:
+        limit = PAIRED_LABELS if node.has_labels else PAIRED_TARGETS
+    if node.size <= min(limit, <int32_t>FEW_ROWS) and problem.reads_plainly and node.fits_floats:
         return FEW
     if node.takes_any_cut:
         return ALL_PAIRS
@@ -52,13 +59,15 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         return SORTED
     if node.size <= limit:
         return ALL_PAIRS
-    if work.problem.coded.by_row != NULL and not work.problem.has_missing:
-        return STORED
+    if is_sparse:
+        return HISTOGRAM if problem.has_missing else STORED
     if (
-        node.size > T[13] // MIN_HELD and node.formula == SQUARED and not rules.random_cuts
-        and work.problem.coded.by_row == NULL
+        node.n_candidates <= min(limit, <int32_t>PAIRED_CANDIDATES)
+        and node.weight <= PAIRED_WEIGHT and work.sapling.weights == NULL
     ):
-        return STREAMED
+        return ALL_PAIRS
+    if node.size > KEY_BUDGET // MIN_HELD and node.formula == SQUARED:
+        return HISTOGRAM if problem.rules.random_cuts else STREAMED
     return HISTOGRAM
 
 
@@ -66,13 +75,13 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
     cdef const Summary* node = &work.node
     cdef Py_ssize_t limit = MAX_BATCH
     if node.takes_any_cut:
-        return T[16] if path == FEW else 1
+        return PAIR_BATCH if path == FEW else 1
     if node.is_monotonic:
         return 1
     if path in (FEW, ALL_PAIRS, STORED):
         return MAX_BATCH
     if path != STREAMED:
-        limit = min(limit, max(<Py_ssize_t>2, T[13] // node.size))
+        limit = min(limit, max(<Py_ssize_t>2, KEY_BUDGET // node.size))
     if path == HISTOGRAM:
         limit = min(limit, CELL_BUDGET // (wanted_bins(node) * cell_width(node)))
     elif path == STREAMED:  # another batch means reading the rows again, so spend more
@@ -167,7 +176,8 @@ cdef inline int search_binned(Workspace* work, Slot* slots, int n_slots) except 
     cdef int32_t wanted = wanted_bins(&work.node)
     cdef int index, n_binned = 0
     if work.node.formula != SQUARED:
-        wanted = min(work.node.size // 2, max(<Py_ssize_t>wanted, CELL_BUDGET // cell_width(&work.node) // 8))
+        wanted = max(<Py_ssize_t>wanted, CELL_BUDGET // MIN_HELD // cell_width(&work.node))
+        wanted = max(1, min(wanted, work.node.size // 2))
     for index in range(n_slots):
         choose_bins(&slots[index], slots[index].low, slots[index].high, wanted)
         if slots[index].shift > 0 and work.node.formula != SQUARED:

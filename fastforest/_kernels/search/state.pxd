@@ -5,12 +5,6 @@ from ..memory cimport Buffer
 from ..ranking cimport RankScratch
 from ..ranks cimport Coded
 
-cdef extern from *:
-    """
-    static int T[32] = {3, 512, 16, 16, 64, 112, 16, 8, 0, 0, 10, 200000, 0, 262144, 0, 32, 2, 1};
-    """
-    int T[32]
-
 cdef enum Formula:
     SQUARED  # squared error, and Gini: squared error on one-hot labels
     DEVIANCE  # Poisson deviance, and entropy: the deviance of one-hot labels
@@ -63,6 +57,9 @@ cdef struct Task:  # a node that waits to be split
     uint64_t seed
     double lower, upper  # monotonic limits on its values
 
+cdef struct Range:
+    int32_t start, stop
+
 cdef struct Summary:  # the node being searched
     Row* rows
     int32_t start, size
@@ -75,6 +72,8 @@ cdef struct Summary:  # the node being searched
     double* totals
     int32_t* class_stops  # where each class present ends in `rows`
     int32_t* sum_of_label
+    Range commonest  # the rows of the largest class
+    int32_t n_candidates  # cuts that could be the best: one a row, or fewer among classes
     double* origins  # a target is summed as (y - origin) * scale - centre
     double* centres
     double scale
@@ -108,9 +107,6 @@ cdef struct Best:
     int32_t key  # rows at or below it go left
     double gain
     double floor, ceiling  # gains between them tie with this one
-
-cdef struct Range:
-    int32_t start, stop
 
 cdef struct Buffers:
     Buffer rows, tree_features, orders, positions, levels, merged  # a sapling's

@@ -8,6 +8,7 @@ from .state cimport (
     DEVIANCE,
     SQUARED,
     Problem,
+    Range,
     Row,
     Summary,
     Task,
@@ -76,6 +77,7 @@ cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogi
 
 cdef inline void total_classes(Summary* node) noexcept nogil:
     cdef int32_t start = 0, stop, present = 0
+    cdef Range commonest = Range(0, 0)
     node.weight = 0
     while start < node.size:
         stop = class_stop(node.rows, start, node.size)
@@ -84,8 +86,11 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
         node.class_stops[present] = stop
         node.sum_of_label[node.rows[start].tag] = present
         present += 1
+        if stop - start > commonest.stop - commonest.start:
+            commonest = Range(start, stop)
         start = stop
     node.n_sums = node.n_scored = present
+    node.commonest = commonest
     node.gain_unit = 1
     if node.formula == SQUARED:
         if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
@@ -210,6 +215,11 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
             node.two_sided |= node.totals[i] > double_span * node.least_sum
     node.least_rows = problem.rules.min_samples_leaf - 0.5
     node.counts_rows = problem.rules.min_samples_leaf > 1
+    node.n_candidates = node.size
+    if node.has_labels and not (node.counts_rows or required or node.is_monotonic):
+        node.n_candidates = min(
+            node.size, 2 * (node.size - (node.commonest.stop - node.commonest.start))
+        )
     node.is_plain = node.formula == SQUARED and not (
         node.counts_rows or node.two_sided or node.is_monotonic
     )

@@ -1,0 +1,29 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .arrays import Cancel
+from .ranks import Ranks
+
+class Grower:
+    def __init__(
+        self,
+        ranks: Ranks,
+        targets: np.ndarray,
+        width: int,
+        rules: Mapping[str, Any],
+        monotonic: np.ndarray | None,
+        keeps_impurity: bool,
+        cancel: Cancel,
+    ) -> None: ...
+    def grow(
+        self, seed: int, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[Any, ...]: ...
+    def plant(
+        self, seed: int, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray | None
+    ) -> dict[str, Any]: ...
+    def grow_branch(
+        self, planter: Grower, task: dict[str, Any], once: bool
+    ) -> tuple[np.ndarray, list[dict[str, Any]]]: ...
+    def harvest(self, splits: np.ndarray) -> tuple[Any, ...]: ...
