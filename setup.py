@@ -26,11 +26,13 @@ else:
     # Fused multiply-adds would round differently from one build to another.
     FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
     FLAGS += ["-fno-strict-aliasing"]
+    if PLATFORM.startswith("linux") and "clang" not in os.environ.get("CC", ""):
+        FLAGS += ["-fno-tree-loop-distribute-patterns"]  # it clears four vectors with a memset
 FLAGS += os.environ.get("FASTFOREST_CFLAGS", "").split()
 
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if PLATFORM.endswith("x86_64"):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
 
 
 def extensions(stems: set[str], build: str = "") -> list[Extension]:
@@ -49,9 +51,8 @@ def extensions(stems: set[str], build: str = "") -> list[Extension]:
     return cythonize(modules, build_dir=f"build/cython/{build}", compiler_directives=DIRECTIVES)
 
 
-modules = extensions({path.stem for path in KERNELS.glob("*.pyx")} - PER_INSTRUCTION_SET)
-for name in INSTRUCTION_SETS:
-    modules += extensions(PER_INSTRUCTION_SET, name)
+modules = [each for name in INSTRUCTION_SETS for each in extensions(PER_INSTRUCTION_SET, name)]
+modules += extensions({path.stem for path in KERNELS.glob("*.pyx")} - PER_INSTRUCTION_SET)
 
 setup(
     ext_modules=modules,

@@ -1,7 +1,7 @@
 """Random forests with exact splits at histogram speed."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fastforest._kernels  # noqa: F401  (first, so that an unbuilt checkout says so)
 from fastforest._estimators.forests import (
@@ -11,6 +11,12 @@ from fastforest._estimators.forests import (
     RandomForestRegressor,
 )
 from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+
+if TYPE_CHECKING:
+    from fastforest._estimators.quantile import QuantileForestRegressor
+    from fastforest._merging import merge
+    from fastforest._model_file import load
+    from fastforest._tuning import tune
 
 __version__ = "0.1.0"
 
@@ -35,6 +41,10 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "load",
+    "merge",
+    "tune",
 ]

@@ -75,7 +75,10 @@ def _r2(targets: np.ndarray, values: np.ndarray) -> float:
     if len(targets) < 2:
         return np.nan
     unit = np.ldexp(1.0, np.frexp(np.abs(targets).max())[1])  # squares must not overflow
-    errors, spreads = np.square((targets - values) / unit).mean(axis=0), (targets / unit).var(axis=0)
+    errors, spreads = (
+        np.square((targets - values) / unit).mean(axis=0),
+        (targets / unit).var(axis=0),
+    )
     shares = np.divide(errors, spreads, out=np.sign(errors), where=spreads > 0)
     return float(1 - shares.mean())
 

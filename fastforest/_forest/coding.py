@@ -23,29 +23,37 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
     table = Table(values)
     n_rows, n_columns = table.shape
     ranks, cancel = Ranks(table, n_codes, random_cuts), Cancel()
-    is_sparse = sparse.issparse(values)
-    n_cells = values.nnz + n_columns if is_sparse else n_rows * n_columns  # type: ignore[union-attr]
+    n_cells = getattr(values, "nnz", (n_rows - 1) * n_columns) + n_columns
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)
-    at_once = is_sparse or n_cells <= TWO_COPIES_CELLS
-    wave = n_columns if at_once else max(2 * n_threads, TWO_COPIES_CELLS // n_rows)
-    for first, last in even_spans(n_columns, wave, 1) if at_once else spans(n_columns, wave):
+
+    def code_columns(first: int, last: int) -> None:
         map_on_threads(
-            lambda span, first=first: ranks.code_columns(first + span[0], first + span[1], cancel),  # type: ignore[misc]
+            lambda span: ranks.code_columns(first + span[0], first + span[1], cancel),
             even_spans(last - first, TASK_CELLS * n_columns // n_cells, n_threads),
             n_threads,
             cancel if n_rows > TASK_CELLS else None,
         )
-        if is_sparse:
-            ranks.transpose()
-            break
+
+    def pack_columns(first: int, last: int) -> None:
         if first == 0:
             ranks.lay_out_rows()
         map_on_threads(
-            lambda span, first=first, last=last: ranks.pack_rows(*span, first, last),  # type: ignore[misc]
+            lambda span: ranks.pack_rows(span[0], span[1], first, last),
             even_spans(n_rows, TASK_CELLS // (last - first), n_threads),
             n_threads,
         )
-        if not at_once:
+
+    if sparse.issparse(values):
+        code_columns(0, n_columns)
+        ranks.transpose()
+    elif n_cells <= TWO_COPIES_CELLS:
+        code_columns(0, n_columns)
+        pack_columns(0, n_columns)
+    else:
+        per_thread = max(1, TWO_COPIES_CELLS // (n_rows * n_threads))
+        for first, last in spans(n_columns, per_thread * n_threads):
+            code_columns(first, last)
+            pack_columns(first, last)
             ranks.drop_columns()
     return ranks
 

@@ -63,12 +63,13 @@ cdef class Grower:
         release_all(&self.work.buffers, sizeof(Buffers))
 
     cdef Bag open_bag(self, seed, rows, draws, weights) except *:
+        cdef Py_ssize_t n_rows = self.problem.coded.n_rows
         cdef Bag bag
         bag.seed, bag.n_rows = seed, len(rows)
         bag.ids = <const int32_t*>address(rows, INT32, bag.n_rows)
         bag.draws = <const int32_t*>address(draws, INT32, bag.n_rows)
-        bag.weights = <const double*>optional_address(weights, FLOAT64, self.problem.coded.n_rows)
-        if not (bag.n_rows and 0 <= bag.ids[0] <= bag.ids[bag.n_rows - 1] < self.problem.coded.n_rows):
+        bag.weights = <const double*>optional_address(weights, FLOAT64, n_rows)
+        if not (bag.n_rows and 0 <= bag.ids[0] <= bag.ids[bag.n_rows - 1] < n_rows):
             raise ValueError("a bag is ascending rows of the table")
         self.kept_bag = weights
         return bag
@@ -88,7 +89,7 @@ cdef class Grower:
         )
 
     def grow(self, seed, rows, draws, weights):
-        """A whole tree: (root, nodes, exact, orders, labels, values, weights, counts, impurities)."""
+        """A whole tree, as the first nine fields of a `Tree`."""
         cdef Bag bag = self.open_bag(seed, rows, draws, weights)
         cdef Workspace* work = &self.work
         cdef int32_t root

@@ -10,7 +10,7 @@ from .table cimport Exact
 cdef struct Node:
     float threshold
     uint32_t feature  # the column, with the two flags below
-    int32_t children[2]  # how far away each child is; 0 means leaf i on the left, i + 1 on the right
+    int32_t children[2]  # how far away each child is; 0 is leaf i on the left, i + 1 on the right
 
 cdef struct ExactThreshold:  # for a node whose cut float32 cannot place
     int64_t node

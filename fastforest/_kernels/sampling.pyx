@@ -110,8 +110,8 @@ cdef Py_ssize_t draw_many(
     int32_t* counts,
 ) except -1 nogil:
     cdef int32_t* tally = <int32_t*>reserve_zeros(&scratch.work, urn.n_units * sizeof(int32_t))
-    cdef Py_ssize_t i, found = 0
-    for i in range(n_draws):
+    cdef Py_ssize_t i, _, found = 0
+    for _ in range(n_draws):
         tally[next_unit(urn, &stream)] += 1
     for i in range(urn.n_units):
         units[found], counts[found] = i, tally[i]

@@ -160,7 +160,8 @@ def fold_up(
             else:
                 weight[at] = weight[at + 1] + weight[right[at]]
                 count[at] = <unsigned>count[at + 1] + count[right[at]]
-                children = weight[at + 1] * impurity[at + 1] + weight[right[at]] * impurity[right[at]]
+                children = weight[at + 1] * impurity[at + 1]
+                children += weight[right[at]] * impurity[right[at]]
                 top -= width
                 if has_medians:
                     row = n_leaves + source[at]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -207,7 +207,6 @@ def test_sparse_columns_find_the_best_gain(criterion, missing):
     assert tree.max_depth == 6
 
 
-@settings(deadline=None, derandomize=True)
 @given(
     criterion=st.sampled_from([*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]),
     rows=st.integers(1, 500),

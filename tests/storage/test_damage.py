@@ -9,12 +9,12 @@ import zlib
 
 import numpy as np
 import pytest
-from fastforest._kernels.structure import preorder
 
 import fastforest
 from fastforest import explain, export
 from fastforest._kernels.checking import check_trees
 from fastforest._kernels.formats import EXACT_THRESHOLD
+from fastforest._kernels.structure import preorder
 from fastforest._storage.container import read_arrays, write_arrays
 from fastforest._storage.document import read_document, write_document
 

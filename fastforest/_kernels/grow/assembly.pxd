@@ -29,7 +29,7 @@ cdef inline void prefetch_values(const Coded* coded, const Split* split) noexcep
         prefetch(column.data + split.above * column.stride)
 
 
-cdef inline Exact value_beside(const Coded* coded, int32_t index, int32_t key_or_row) noexcept nogil:
+cdef inline Exact value_of(const Coded* coded, int32_t index, int32_t key_or_row) noexcept nogil:
     cdef const Feature* feature = &coded.features[index]
     if not feature.keys_give_values:
         return exact_cell(coded.cells, key_or_row, index)
@@ -44,13 +44,13 @@ cdef inline int place_threshold(
     if split.below == NONE:
         node.threshold = split.place
         return 0
-    cdef Exact below = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.below)
-    cdef Exact above = value_beside(work.problem.coded, split.feature & FEATURE_MASK, split.above)
+    cdef Exact below = value_of(work.problem.coded, split.feature & FEATURE_MASK, split.below)
+    cdef Exact above = value_of(work.problem.coded, split.feature & FEATURE_MASK, split.above)
     if float32_suffices(below.value, above.value):
         node.threshold = float32_threshold(below.value, above.value, split.place)
         return 0
-    cdef ExactThreshold* exact = <ExactThreshold*>extend(&work.buffers.exact, sizeof(ExactThreshold))
-    exact[0] = ExactThreshold(index, exact_threshold(below, above, split.place))
+    cdef ExactThreshold exact = ExactThreshold(index, exact_threshold(below, above, split.place))
+    (<ExactThreshold*>extend(&work.buffers.exact, sizeof(exact)))[0] = exact
     node.threshold = <float>exact.threshold.value
     node.feature |= 1U << EXACT_BIT
     return 0

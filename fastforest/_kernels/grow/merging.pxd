@@ -91,7 +91,9 @@ cdef inline int merge_twins(Workspace* work, Sapling* sapling) except -1 nogil:
     return 0
 
 
-cdef inline int32_t count_rows(const Sapling* sapling, const Row* rows, int32_t size) noexcept nogil:
+cdef inline int32_t count_rows(
+    const Sapling* sapling, const Row* rows, int32_t size
+) noexcept nogil:
     """As many as there were before merging."""
     cdef int32_t total = 0, i
     if sapling.merged == NULL:

@@ -16,8 +16,8 @@ from ..lanes cimport (
 )
 from ..memory cimport reserve
 from ..nodes cimport MISSING_RIGHT_BIT
-from ..search.keys cimport gather_keys, neighbour_keys, open_range, replace_key
 from ..ranks cimport Feature
+from ..search.keys cimport gather_keys, neighbour_keys, open_range, replace_key
 from ..search.random_cuts cimport rank_if_coarse
 from ..search.sparse cimport expand_keys
 from ..search.state cimport NONE, Range, Row, Slot, Summary, Workspace
@@ -106,7 +106,8 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
     cdef Py_ssize_t n_left, i
     if slot.cut != NONE and cut != slot.cut:  # a cut beside the clamped keys parts the missing
         cut = 0 if cut < slot.cut else last - 1
-    if slot.keys == NULL or slot.missing_key != NONE or (slot.cut != NONE and isnan(slot.threshold)):
+    cdef bint needs_neighbours = slot.cut != NONE and isnan(slot.threshold)
+    if slot.keys == NULL or slot.missing_key != NONE or needs_neighbours:
         reload_keys(work, slot)
         has_missing = work.problem.coded.features[slot.feature].has_missing and slot.low == 0
     if has_missing and missing_left and neighbour_keys(slot.keys, node.size, cut).start == 0:

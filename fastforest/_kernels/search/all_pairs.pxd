@@ -34,7 +34,18 @@ from .criteria cimport (
     score_cuts,
     tie_slack,
 )
-from .state cimport ROWS, SUMS, WEIGHT, Range, Row, Slot, Summary, Workspace, deviation, drawn_weight
+from .state cimport (
+    ROWS,
+    SUMS,
+    WEIGHT,
+    Range,
+    Row,
+    Slot,
+    Summary,
+    Workspace,
+    deviation,
+    drawn_weight,
+)
 
 cdef enum:
     JOBS = 4  # summed together, so that additions do not wait for one another
@@ -120,7 +131,8 @@ cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stri
     cdef Py_ssize_t i
     cdef const Row* rows = node.rows
     cdef const double* weights = work.sapling.weights
-    cdef double weight, origin = node.origins[0], scale = node.scale, centre = node.centres[0]
+    cdef double weight, term
+    cdef double origin = node.origins[0], scale = node.scale, centre = node.centres[0]
     cdef int output
     for i in range(stride if node.counts_rows else 0):
         terms[ROWS * stride + i] = spread(terms, 1)
@@ -134,8 +146,8 @@ cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stri
         set_lane(terms + SUMS * stride, i, weight * ((rows[i].value - origin) * scale - centre))
     for output in range(1, node.n_sums):
         for i in range(node.size):
-            weight = drawn_weight(weights, &rows[i])
-            set_lane(terms + (SUMS + output) * stride, i, weight * deviation(work, &rows[i], output))
+            term = drawn_weight(weights, &rows[i]) * deviation(work, &rows[i], output)
+            set_lane(terms + (SUMS + output) * stride, i, term)
 
 
 cdef inline void list_borders(

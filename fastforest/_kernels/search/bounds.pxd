@@ -78,7 +78,8 @@ cdef inline bint could_hold_best(
     cdef double left = max(least, node.least_weight, edge[0] + node.lightest)
     cdef double right = max(least, node.least_weight, node.weight - edge[1] + node.lightest)
     left, right = min(left, node.weight / 2), min(right, node.weight / 2)
-    return bound >= work.best.floor * min(left * (node.weight - left), right * (node.weight - right))
+    cdef double divisor = min(left * (node.weight - left), right * (node.weight - right))
+    return bound >= work.best.floor * divisor
 
 
 cdef inline int bound_bins(

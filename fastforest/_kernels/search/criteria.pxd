@@ -175,7 +175,8 @@ cdef inline Py_ssize_t first_contender(
     """The first cut that ties with `top`, the best of `gains`; or -1 if that cannot win."""
     if top < work.best.floor:
         return -1
-    cdef reals floor = spread(gains, max(work.best.floor, top - tie_slack(&work.node, top, tie_bits)))
+    cdef double least = top - tie_slack(&work.node, top, tie_bits)
+    cdef reals floor = spread(gains, max(work.best.floor, least))
     cdef Py_ssize_t i = 0
     while not at_least(gains[i], floor):
         i += 1

@@ -92,7 +92,7 @@ cdef inline void move_left(
 cdef inline bint could_win(const Workspace* work, const Screen* screen, double left) noexcept nogil:
     """The squared imbalances, multiplied out. That cancels, so it errs on the side of yes."""
     cdef double weight = work.node.weight
-    cdef double squares = weight * weight * screen.left_by_left + left * left * screen.total_by_total
+    cdef double squares = weight**2 * screen.left_by_left + left**2 * screen.total_by_total
     return squares * (1 + 1e-9) - 2 * weight * left * screen.left_by_total >= (
         work.best.floor * left * (weight - left)
     )

@@ -33,7 +33,7 @@ cdef enum:
     # In a node of nearly one class it wins with this many candidates, while float32 is exact.
     PAIRED_CANDIDATES = 56
     PAIRED_WEIGHT = 4096
-    KEY_BUDGET = 1 << 18  # keys held at once; a quarter of it was 1% slower
+    KEY_BUDGET = 1 << 20  # keys held at once; a quarter of it was up to 7% slower
     MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
     CELL_BUDGET = 1 << 15  # entries of histogram cells, to stay in the L2 cache
     PAIR_BATCH = 2  # features read at once for two rows, where the first that varies wins
