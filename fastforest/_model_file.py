@@ -3,21 +3,24 @@
 import os
 from typing import Any
 
-import fastforest
+from fastforest._estimators import forests, quantile, trees
 from fastforest._estimators.persistence import default_parameters, is_extra
 from fastforest._storage.checks import FormatError, reporting_damage, require
 from fastforest._storage.document import read_document
 from fastforest._storage.fitted import decode_fitted
 
-ESTIMATORS = (
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "QuantileForestRegressor",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-)
+ESTIMATORS = {
+    kind.__name__: kind
+    for kind in (
+        trees.DecisionTreeClassifier,
+        trees.DecisionTreeRegressor,
+        forests.ExtraTreesClassifier,
+        forests.ExtraTreesRegressor,
+        forests.RandomForestClassifier,
+        forests.RandomForestRegressor,
+        quantile.QuantileForestRegressor,
+    )
+}
 """The only classes that a file can ask for."""
 
 
@@ -33,7 +36,7 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
         name, parameters, extras = (document[key] for key in ("estimator", "parameters", "extras"))
         if name not in ESTIMATORS:
             raise _unknown(subject, f"the estimator {name!r}")
-        kind = getattr(fastforest, name)
+        kind = ESTIMATORS[name]
         if strange := parameters.keys() - default_parameters(kind).keys():
             raise _unknown(subject, f"the parameter {min(strange)!r}")
         require(all(is_extra(key, kind) for key in extras), "an attribute's name is reserved")

@@ -179,7 +179,7 @@ def test_friedman_mse_warns_once_and_means_squared_error():
     assert (forest.criterion, len(caught)) == ("squared_error", 1)
 
 
-@pytest.mark.parametrize("bad", ["nonsense", -2.5, float("nan"), 1j, object()], ids=repr)
+@pytest.mark.parametrize("bad", ["nonsense", -2.5, float("nan"), 1j, ...], ids=repr)
 def test_every_parameter_refuses_nonsense_by_name(any_forest, noisy, bad):
     for name in any_forest().get_params():
         with pytest.raises(ValueError, match=name):

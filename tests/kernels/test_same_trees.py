@@ -63,10 +63,9 @@ def test_every_build_gives_the_same_bits(name, weighted, monkeypatch):
     weights = np.random.default_rng(1).uniform(0.1, 3, len(y)) if weighted else None
     results = []
     for build in BUILDS:
-        monkeypatch.setattr(growing, "growth", import_module(f"fastforest._kernels.growth_{build}"))
-        monkeypatch.setattr(
-            forest, "routing", import_module(f"fastforest._kernels.routing_{build}")
-        )
+        for user, kernel in ((growing, "growth"), (forest, "routing")):
+            module = import_module(f"fastforest._kernels.{kernel}_{build}")
+            monkeypatch.setattr(user, kernel, module)
         model = fit(name, X, y, weights)
         results.append((model, answers(model, X + 0.01 * (np.arange(7) != 4))))
     assert_same_trees(results[0][0], results[1][0])

@@ -15,8 +15,8 @@ from ..sorting cimport index_of, item, sort_by_value
 
 cdef enum:
     NOWHERE = -1  # the key of a code absent from the bag: it follows each node's larger child
-    # More noise, as a share of the variance between levels, keeps the trees' orders apart. This
-    # much gained 0.002 on flights and adult, and cost that on insteval; 100 cost it 0.009.
+    # Where levels explain little, more noise keeps the trees' orders apart. This share of their
+    # variance gained 0.002 on flights and adult, and cost that on insteval; 100 cost it 0.009.
     EXTRA_PERCENT = 25
 
 cdef struct Level:
@@ -95,7 +95,8 @@ cdef inline double draw_effect(const Level* level, Variances fit, uint64_t* stre
     cdef double error = fit.within * level.squared_weight / level.weight ** 2
     cdef double trust = fit.between / (fit.between + error)
     cdef double effect = trust * (level.total / level.weight - fit.mean)
-    return effect + noise * sqrt(fit.between * (1 - trust + EXTRA_PERCENT / 100.0))
+    cdef double extra = EXTRA_PERCENT / 100.0 * (fit.within / (fit.within + fit.between)) ** 2
+    return effect + noise * sqrt(fit.between * (1 - trust + extra))
 
 
 cdef inline int order_levels(Workspace* work, int32_t index, int32_t* orders) except -1 nogil:
