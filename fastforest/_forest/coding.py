@@ -6,7 +6,7 @@ from scipy import sparse
 from fastforest._data import Values
 from fastforest._forest.threads import even_spans, map_on_threads, spans
 from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.ranks import Ranks
+from fastforest._kernels.ranks import Coder, Ranks
 from fastforest._kernels.table import Table
 
 TWO_COPIES_CELLS = 1 << 26
@@ -25,10 +25,16 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
     ranks, cancel = Ranks(table, n_codes, random_cuts), Cancel()
     n_cells = getattr(values, "nnz", (n_rows - 1) * n_columns) + n_columns
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)
+    idle = [Coder() for _ in range(n_threads)]
+
+    def code_span(start: int, stop: int) -> None:
+        coder = idle.pop()
+        ranks.code_columns(start, stop, coder, cancel)
+        idle.append(coder)
 
     def code_columns(first: int, last: int) -> None:
         map_on_threads(
-            lambda span: ranks.code_columns(first + span[0], first + span[1], cancel),
+            lambda span: code_span(first + span[0], first + span[1]),
             even_spans(last - first, TASK_CELLS * n_columns // n_cells, n_threads),
             n_threads,
             cancel if n_rows > TASK_CELLS else None,

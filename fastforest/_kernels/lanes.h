@@ -47,7 +47,8 @@ typedef double double_pair VECTOR(16);
 #define from_bits(x) ((doubles)(x))
 #define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
 #define stay_scalar() __asm__ volatile("")
-#define prefetch(address) __builtin_prefetch(address)
+/* GCC drops a function that does nothing but prefetch, unless it holds something volatile. */
+#define prefetch(address) ({ __builtin_prefetch(address); stay_scalar(); })
 #define lowest_bit(bits) __builtin_ctzll(bits)
 #define count_bits(bits) __builtin_popcountll(bits)
 #define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)

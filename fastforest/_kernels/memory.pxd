@@ -1,8 +1,18 @@
 """Scratch memory that grows on demand without the GIL, and raises MemoryError when it cannot."""
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 
 cdef extern from * nogil:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #define advise_huge_pages(data, size) \\
+        madvise((void *)((size_t)(data) & ~(size_t)4095), size, MADV_HUGEPAGE)
+    #else
+    #define advise_huge_pages(data, size) ((void)0)
+    #endif
+    """
+    void advise_huge_pages(void* data, size_t size)
     bint unlikely(bint)  # Cython defines it
 
 cdef struct Buffer:
@@ -12,17 +22,28 @@ cdef struct Buffer:
 
 cdef enum:
     CACHE_LINE = 64
+    HUGE_BUFFER = 1 << 23  # on huge pages, 10 million rows were coded in half the time
 
 
 cdef inline int out_of_memory(size_t size) except -1 with gil:
     raise MemoryError(f"could not allocate {size:,} bytes")
 
 
+cdef inline void* allocate(size_t size) except NULL nogil:
+    cdef void* data = malloc(size)
+    if data == NULL:
+        out_of_memory(size)
+    if size >= HUGE_BUFFER:
+        advise_huge_pages(data, size)
+    return data
+
+
 cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
     """At least `size` bytes, aligned to a cache line. Growing discards what was there."""
     if unlikely(size + CACHE_LINE > buffer.capacity):
         release(buffer)
-        enlarge(buffer, size + CACHE_LINE)
+        buffer.data = <char*>allocate(size + CACHE_LINE)
+        buffer.capacity = size + CACHE_LINE
     return buffer.data + (-<size_t>buffer.data & (CACHE_LINE - 1))
 
 

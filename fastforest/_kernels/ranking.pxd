@@ -1,15 +1,15 @@
 """Dense ranks of one column's values: by hashing while they are few, and otherwise by sorting."""
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
-from .lanes cimport bit_length
-from .memory cimport Buffer, out_of_memory, reserve, reserve_zeros
+from .lanes cimport bit_length, prefetch
+from .memory cimport Buffer, allocate, reserve, reserve_zeros
 from .ranks cimport Feature
 from .sorting cimport index_of, item, key_of, sort_by_value
 
 cdef enum:
+    LOOK_AHEAD = 24  # keys are written in no order, so their places are fetched this early
     HASH_BITS = 15  # a quarter full at most, and still in the L2 cache
     ROWS_PER_HASHED_VALUE = 8  # with fewer, sorting the distinct values is most of a full sort
 
@@ -86,6 +86,7 @@ cdef inline int rank_by_sorting(
     key = feature.has_missing = present < count
     for i in range(present):
         this = index_of(items[i])
+        prefetch(&keys[index_of(items[min(i + LOOK_AHEAD, present - 1)])])
         if i > 0 and is_float32:
             key += key_of(items[i]) != key_of(items[i - 1])
         elif i > 0:
@@ -113,9 +114,7 @@ cdef inline int keep_key_values(
     const double* values, const int32_t* keys, Py_ssize_t count, Feature* feature
 ) except -1 nogil:
     cdef Py_ssize_t i
-    feature.values = <double*>malloc(feature.n_keys * sizeof(double))
-    if feature.values == NULL:
-        out_of_memory(feature.n_keys * sizeof(double))
+    feature.values = <double*>allocate(feature.n_keys * sizeof(double))
     feature.values[0] = NAN
     for i in range(count):
         feature.values[keys[i]] = values[i]

@@ -4,13 +4,13 @@ Dense keys are kept twice, by column for large nodes and by row for small ones. 
 large for that is coded a few columns at a time and keeps the rows alone.
 """
 from libc.stdint cimport uint16_t, uint64_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 from .arrays cimport Cancel, address, poll
 from .float_keys cimport HIGHEST_FLOAT_KEY, float_key
 from .lanes cimport bit_length, word_at
-from .memory cimport out_of_memory, release_all, reserve, reserve_zeros
+from .memory cimport allocate, release_all, reserve, reserve_zeros
 from .ranking cimport RankScratch, keep_key_values, rank_values
 from .sorting cimport index_of, item, key_of, sort_items
 from .table cimport INT8, INT16, UINT8, UINT16, Column, code_of, column_at, read_values
@@ -23,6 +23,15 @@ cdef enum:
     BLOCK_ROWS = 256
     KEPT_VALUES = 1 << 19  # in all; finding a threshold's values in X costs two cache misses
     WORD = 4  # keys are read as whole words, so each store ends with this much slack
+
+
+cdef class Coder:
+    """Scratch memory for one call at a time. Fresh pages for each would cost a sixth more."""
+
+    cdef RankScratch scratch
+
+    def __dealloc__(self):
+        release_all(&self.scratch, sizeof(RankScratch))
 
 
 cdef class Ranks:
@@ -63,24 +72,21 @@ cdef class Ranks:
             free(self.coded.features[index].values)
         release_all(&self.storage, sizeof(Storage))
 
-    def code_columns(self, Py_ssize_t start, Py_ssize_t stop, Cancel cancel not None):
-        cdef RankScratch scratch
+    def code_columns(
+        self, Py_ssize_t start, Py_ssize_t stop, Coder coder not None, Cancel cancel not None
+    ):
         cdef Py_ssize_t group = max(1, min(<int>GROUP_COLUMNS, GROUP_CELLS // self.coded.n_rows))
         check_range(start, stop, self.coded.n_features)
-        memset(&scratch, 0, sizeof(scratch))
-        try:
-            with nogil:
-                while start < stop:
-                    poll(&cancel.requested)
-                    if self.coded.cells.starts != NULL:
-                        code_sparse(&self.coded, &scratch, start)
-                        start += 1
-                    else:
-                        group = min(group, stop - start)
-                        code_dense(&self.coded, &scratch, start, group, self.random_cuts)
-                        start += group
-        finally:
-            release_all(&scratch, sizeof(scratch))
+        with nogil:
+            while start < stop:
+                poll(&cancel.requested)
+                if self.coded.cells.starts != NULL:
+                    code_sparse(&self.coded, &coder.scratch, start)
+                    start += 1
+                else:
+                    group = min(group, stop - start)
+                    code_dense(&self.coded, &coder.scratch, start, group, self.random_cuts)
+                    start += group
 
     def lay_out_rows(self):
         """Gives each column its bits in a row; one not yet coded gets all that it could need."""
@@ -198,9 +204,7 @@ cdef inline int store_column(
     cdef Py_ssize_t i
     feature.mask = (1U << bits) - 1
     feature.column_bytes = 1 if bits <= 8 else 2 if bits <= 16 else 4
-    cdef uint8_t* column = <uint8_t*>malloc(count * feature.column_bytes + WORD)
-    if column == NULL:
-        out_of_memory(count * feature.column_bytes)
+    cdef uint8_t* column = <uint8_t*>allocate(count * feature.column_bytes + WORD)
     feature.column = column
     if bits <= 8:
         for i in range(count):

@@ -53,7 +53,7 @@ cdef inline double total_levels(
     slot.keys = codes
     while start < work.sapling.n_rows:
         count = min(<Py_ssize_t>GATHER_ROWS, work.sapling.n_rows - start)
-        read_keys(work.problem.coded, rows + start, count, work.sapling.n_rows, &slot, 1)
+        read_keys(work.problem.coded, rows, work.sapling.n_rows, start, count, &slot, 1)
         for i in range(count):
             weight = weight_of(work, &rows[start + i])
             score = score_of(work.problem, &rows[start + i], rows, direction)

@@ -15,7 +15,9 @@ cdef enum:
     # Finer bins cost more to score, and leave fewer rows in doubt. Each class adds to the cost.
     ROWS_PER_BIN = 3  # 8 was 4% slower
     MIN_BINS = 16
-    MAX_BINS = 512  # half or twice as many made no difference
+    CACHED_BINS = 512  # there are no more, until each would hold this many times its share:
+    CROWDED_BIN = 64
+    MAX_BINS = 8192
     SPARES = 4  # cells that share a slot's commonest bin, so its rows do not wait for one another
 
 cdef struct Histograms:
@@ -41,7 +43,8 @@ cdef inline Py_ssize_t cell_width(const Summary* node) noexcept nogil:
 
 cdef inline int32_t wanted_bins(const Summary* node) noexcept nogil:
     cdef int32_t wanted = node.size // (ROWS_PER_BIN + max(0, node.n_sums - 2))
-    return max(<int32_t>MIN_BINS, min(<int32_t>MAX_BINS, wanted))
+    cdef int32_t most = min(<int32_t>MAX_BINS, max(<int32_t>CACHED_BINS, wanted // CROWDED_BIN))
+    return max(<int32_t>MIN_BINS, min(most, wanted))
 
 
 cdef inline void choose_bins(Slot* slot, int32_t low, int32_t high, int32_t wanted) noexcept nogil:

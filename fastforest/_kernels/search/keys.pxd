@@ -118,27 +118,39 @@ cdef inline void read_packed(
         widen_range(&slots[index], low, high)
 
 
+cdef inline Range bytes_read(const Coded* coded, const Slot* slots, int n_slots) noexcept nogil:
+    """The first and last byte of a packed row that the slots need."""
+    cdef Range span = Range(INT32_MAX, 0)
+    cdef int32_t byte
+    cdef int index
+    for index in range(n_slots):
+        byte = coded.features[slots[index].feature].row_byte
+        span = Range(min(span.start, byte), max(span.stop, byte + 3))
+    return span
+
+
 cdef inline void prefetch_packed(
-    const Coded* coded, const Row* rows, Py_ssize_t count
+    const Coded* coded, const Row* rows, Py_ssize_t count, Range span
 ) noexcept nogil:
-    cdef size_t size = coded.row_bytes
     cdef const uint8_t* row
     cdef Py_ssize_t i
     for i in range(count):
-        row = coded.rows + rows[i].id * size
-        prefetch(row)
-        prefetch(row + size // 2)
-        prefetch(row + size - 1)
+        row = coded.rows + rows[i].id * coded.row_bytes
+        prefetch(row + span.start)
+        prefetch(row + span.stop)
+        if span.stop - span.start > CACHE_LINE:
+            prefetch(row + (span.start + span.stop) // 2)
 
 
 cdef inline void read_keys(
-    const Coded* coded, const Row* rows, Py_ssize_t count, Py_ssize_t node_size, Slot* slots,
-    int n_slots,
+    const Coded* coded, const Row* rows, Py_ssize_t node_size, Py_ssize_t start, Py_ssize_t count,
+    Slot* slots, int n_slots,
 ) noexcept nogil:
     """As `gather_keys`, but a category's keys are its codes."""
     cdef const Feature* feature
     cdef Py_ssize_t at = 0, size
     cdef int index
+    rows += start
     if count >= PADDING and coded.has_columns and node_size >= coded.n_rows // COLUMN_SHARE:
         for index in range(n_slots):
             feature = &coded.features[slots[index].feature]
@@ -149,10 +161,13 @@ cdef inline void read_keys(
             else:
                 read_column(feature, 4, rows, count, &slots[index])
         return
+    cdef Range span = Range(0, INT32_MAX)
+    if node_size * coded.row_bytes > CACHED_BYTES:
+        span = bytes_read(coded, slots, n_slots)
     while at < count:
         size = min(<Py_ssize_t>GATHER_ROWS, count - at)
-        if node_size * coded.row_bytes > CACHED_BYTES and coded.row_bytes <= 3 * CACHE_LINE:
-            prefetch_packed(coded, rows + at + size, min(size, count - at - size))
+        if span.stop - span.start <= 3 * CACHE_LINE:
+            prefetch_packed(coded, rows + at + size, min(size, node_size - start - at - size), span)
         read_packed(coded, rows + at, size, slots, n_slots, at)
         at += size
 
@@ -168,7 +183,7 @@ cdef inline void gather_keys(
     cdef const Coded* coded = work.problem.coded
     cdef int32_t first_code
     cdef int index
-    read_keys(coded, work.node.rows + start, count, work.node.size, slots, n_slots)
+    read_keys(coded, work.node.rows, work.node.size, start, count, slots, n_slots)
     for index in range(n_slots if coded.n_codes else 0):
         first_code = coded.features[slots[index].feature].first_code
         if first_code >= 0:

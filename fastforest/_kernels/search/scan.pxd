@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..arrays cimport poll
-from ..lanes cimport PADDING, WIDE_LANES, doubles, lane, largest
+from ..lanes cimport PADDING, WIDE_LANES, doubles, lane, largest, prefetch
 from ..memory cimport reserve
 from ..sorting cimport index_of, item, key_of, sort_items
 from .criteria cimport DOUBLE_TIE_BITS, Layout, first_contender, offer, score_cuts
@@ -155,6 +155,8 @@ cdef inline int scan_items(
     while start < count or n_cuts:
         poll(work.problem.cancelled)
         stop = min(count, start + SCAN_ITEMS)
+        for i in range(stop, min(count, stop + SCAN_ITEMS)):
+            prefetch(&work.node.rows[index_of(items[i])])
         for i in range(start, stop):
             if screens:
                 move_left(&work.node, &screen, items[i], scan.running)

@@ -42,6 +42,11 @@ cdef enum Path:
     FEW, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
 
 
+cdef inline Py_ssize_t held_features(const Workspace* work) noexcept nogil:
+    """Parting the root takes a key for each of its rows, so there is room for that many anyway."""
+    return max(<int32_t>KEY_BUDGET, work.sapling.n_rows) // work.node.size
+
+
 cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     cdef const Summary* node = &work.node
     cdef const Problem* problem = work.problem
@@ -66,8 +71,10 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         and node.weight <= PAIRED_WEIGHT and work.sapling.weights == NULL
     ):
         return ALL_PAIRS
-    if node.size > KEY_BUDGET // MIN_HELD and node.formula == SQUARED:
-        return HISTOGRAM if problem.rules.random_cuts else STREAMED
+    if node.formula != SQUARED or problem.rules.random_cuts:
+        return HISTOGRAM
+    if held_features(work) < min(<int32_t>MIN_HELD, problem.rules.max_features):
+        return STREAMED
     return HISTOGRAM
 
 
@@ -81,7 +88,7 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
     if path in (FEW, ALL_PAIRS, STORED):
         return MAX_BATCH
     if path != STREAMED:
-        limit = min(limit, max(<Py_ssize_t>2, KEY_BUDGET // node.size))
+        limit = min(limit, max(<Py_ssize_t>2, held_features(work)))
     if path == HISTOGRAM:
         limit = min(limit, CELL_BUDGET // (wanted_bins(node) * cell_width(node)))
     elif path == STREAMED:  # another batch means reading the rows again, so spend more
