@@ -115,6 +115,8 @@ def predict(
     if method == "median":
         return reduce_values(forest, table, n_jobs, median, in_bag)
     router = forest.votes if method == "votes" else forest.values
+    if in_bag is None and table.shape[0] * len(forest.trees) < THREAD_WALKS:
+        return router.means(table)
     sums = sum_values(forest, router, table, n_jobs, in_bag)
     if in_bag is None:
         sums /= len(forest.trees)

@@ -19,7 +19,7 @@ HAS_AVX2 = cpu_has_avx2()
 cdef void* address(array, dtype, Py_ssize_t size) except? NULL:
     """The data of a contiguous array of `size` elements, valid while the caller keeps `array`."""
     cdef Py_buffer view
-    if array.dtype != dtype:
+    if array.dtype is not dtype and array.dtype != dtype:
         raise ValueError(f"expected an array of {np.dtype(dtype)}, not of {array.dtype}")
     PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
     cdef void* data = view.buf

@@ -9,12 +9,12 @@ from libc.string cimport memset
 
 from .arrays cimport address, optional_address
 from .lanes cimport Off, On, bit_length
-from .memory cimport Buffer, release, release_all, reserve, reserve_zeros
-from .nodes cimport Node
+from .memory cimport Buffer, release, release_all, reserve
+from .nodes cimport FEATURE_MASK, Node
 from .sides cimport view_tree
 from .table cimport Cells, Table
-from .walk.crowds cimport HALF_WORD, Crowd, all_rows, join_lanes, part_crowds
-from .walk.delivery cimport deliver
+from .walk.crowds cimport HALF_WORD, Crowd, all_rows, join_lanes, part_crowds, start_lanes
+from .walk.delivery cimport add_to_lone_row, deliver
 from .walk.state cimport (
     LANE_BITS,
     LEAVES,
@@ -35,6 +35,7 @@ from .walk.tiles cimport order_categories, take_codes, tile_columns, tile_stored
 
 import numpy as np
 
+cdef object zeros = np.zeros
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = np.dtype(np.uint8)
 
 cdef enum:
@@ -74,6 +75,9 @@ cdef void walk_block(
         any_exact |= trees[index].splits.n_exact > 0
         if walk.forest.n_categories:
             maybe_missing |= order_categories(walk, block, &trees[index], block.tile + place.row)
+        if block.count < HALF_WORD and walk.in_bag == NULL:
+            start_lanes(&lanes, &trees[index], block.count, place)
+            continue
         crowd = all_rows(walk, block, first + index)
         if block.count >= HALF_WORD:
             part_crowds(walk, block, &crowd, place, &lanes)
@@ -84,6 +88,9 @@ cdef void walk_block(
         descend(walk, block, trees, &lanes, steps, maybe_missing, <const On*>NULL)
     else:
         descend(walk, block, trees, &lanes, steps, maybe_missing, <const Off*>NULL)
+    if walk.stop - walk.start == 1 and walk.sink == SUMS and walk.in_bag == NULL:
+        add_to_lone_row(walk, trees, n_trees, lanes.ends)
+        return
     for index in range(n_trees):
         deliver(walk, block, first + index, lanes.ends + (index << walk.row_bits))
 
@@ -124,7 +131,9 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
     cdef Py_ssize_t n_blocks = max(
         <Py_ssize_t>1, min(budget // tile_size, (walk.stop - walk.start - 1) // n_rows + 1)
     )
-    cdef float* tiles = <float*>reserve_zeros(&scratch.tiles, n_blocks * tile_size * sizeof(float))
+    cdef float* tiles = <float*>reserve(&scratch.tiles, n_blocks * tile_size * sizeof(float))
+    if walk.cells.starts != NULL:
+        memset(tiles, 0, n_blocks * tile_size * sizeof(float))
     cdef Py_ssize_t n_codes = forest.n_categories * n_rows
     cdef Block* blocks = <Block*>reserve(
         &scratch.blocks, n_blocks * (sizeof(Block) + n_codes * sizeof(int32_t))
@@ -179,6 +188,13 @@ cdef class Router:
             view_tree(tree, total, &forest.trees[index].splits, &forest.trees[index].leaves)
             if forest.trees[index].splits.count == 0:
                 forest.trees[index].splits.nodes = &LONE_LEAF
+        forest.n_used = forest.n_columns
+        if sum([len(tree.nodes) for tree in trees]) < forest.n_columns:
+            features = [tree.nodes["feature"] & FEATURE_MASK for tree in trees]
+            used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)
+            forest.n_used = len(used)
+            forest.used = <const int32_t*>address(used, INT32, forest.n_used)
+            self.kept = trees, used
 
     def __dealloc__(self):
         release(&self.trees)
@@ -188,6 +204,15 @@ cdef class Router:
         """Adds the trees' values to `out`, rows x width, leaving out those with the row in bag."""
         self.run(table, start, stop, SUMS, out, in_bag)
 
+    def means(self, Table table not None):
+        """Rows x width of the trees' mean values, on this thread: the short way for a few rows."""
+        cdef Py_ssize_t size = table.cells.n_rows * self.forest.width, i
+        out = zeros((table.cells.n_rows, self.forest.width))
+        cdef double* sums = <double*>self.run(table, 0, table.cells.n_rows, SUMS, out, None)
+        for i in range(size):
+            sums[i] /= self.forest.n_trees
+        return out
+
     def add_values(self, Table table not None, start, stop, out, in_bag=None):
         """Adds each tree's values to `out`, trees x rows x width."""
         self.run(table, start, stop, VALUES, out, in_bag)
@@ -196,9 +221,9 @@ cdef class Router:
         """Writes each leaf's number, or its label if there are labels, to `out`, trees x rows."""
         self.run(table, start, stop, LEAVES, out, in_bag)
 
-    cdef int run(
+    cdef void* run(
         self, Table table, Py_ssize_t start, Py_ssize_t stop, Sink sink, out, in_bag
-    ) except -1:
+    ) except NULL:
         cdef const Cells* cells = &table.cells
         cdef Py_ssize_t size = (stop - start) * (1 if sink == SUMS else self.forest.n_trees)
         cdef Walk walk = Walk(&self.forest, cells, start, stop, 0, 0, sink, NULL, NULL, 0)
@@ -221,4 +246,4 @@ cdef class Router:
                 walk_rows(&walk, &scratch)
         finally:
             release_all(&scratch, sizeof(scratch))
-        return 0
+        return walk.out

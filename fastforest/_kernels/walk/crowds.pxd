@@ -4,9 +4,9 @@ That takes over the top of a tree, and the long path that most rows follow in a 
 """
 from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
-from ..lanes cimport LANES, count_bits, floats, lowest_bit
+from ..lanes cimport LANES, count_bits, floats, lowest_bit, stay_scalar
 from ..nodes cimport EXACT_BIT, Node, lanes_going_right
-from .state cimport MAX_LANES, Block, Lanes, Place, Walk
+from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
 
 cdef enum:
     WORDS = MAX_LANES >> 6
@@ -34,6 +34,18 @@ cdef inline Crowd all_rows(
         left = block.start - walk.start + 8 * i
         crowd.rows[i // 8] &= ~(<uint64_t>(in_bag[left >> 3] >> (left & 7)) << (8 * (i % 8)))
     return crowd
+
+
+cdef inline void start_lanes(
+    Lanes* lanes, const Tree* tree, Py_ssize_t count, Place first
+) noexcept nogil:
+    """Puts all of a block's rows at the root."""
+    cdef Py_ssize_t row, start = lanes.count
+    for row in range(count):
+        lanes.nodes[start + row] = tree.splits.nodes + tree.splits.root
+        lanes.places[start + row] = Place(first.row + row, first.lane + row)
+        stay_scalar()
+    lanes.count += count
 
 
 cdef inline void join_lanes(Lanes* lanes, const Crowd* crowd, Place first) noexcept nogil:

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uintptr_t
 from ..lanes cimport add_pair
 from ..nodes cimport Node
 from ..sides cimport Leaves
-from .state cimport LEAVES, MAX_LANES, SUMS, Block, Walk
+from .state cimport LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
 
 cdef enum:
     IN_BAG = 2  # stands for a label of two classes
@@ -39,23 +39,44 @@ cdef inline void add_rows(
             out[i * width + column] += values[column]
 
 
+cdef inline Py_ssize_t leaf_at(const Tree* tree, uintptr_t end) noexcept nogil:
+    """The leaf's label if the tree has labels, and otherwise its number."""
+    cdef Py_ssize_t leaf = (end - <uintptr_t>tree.splits.nodes) // sizeof(Node) + (end & 1)
+    return leaf if tree.leaves.labels == NULL else tree.leaves.labels[leaf]
+
+
+cdef inline void add_to_lone_row(
+    const Walk* walk, const Tree* trees, Py_ssize_t n_trees, const uintptr_t* ends
+) noexcept nogil:
+    """`deliver` for the sums of one row, where setting up for each tree would cost the most."""
+    cdef int32_t leaves[MAX_LANES]
+    cdef Py_ssize_t index, width = walk.forest.width
+    cdef double* out = <double*>walk.out
+    for index in range(n_trees):
+        leaves[index] = leaf_at(&trees[index], ends[index])
+    for index in range(n_trees):
+        if width == 2 and trees[index].leaves.labels != NULL:
+            add_two_classes(&trees[index].leaves, leaves + index, ends + index, 1, out)
+        else:
+            add_rows(&trees[index].leaves, leaves + index, ends + index, 1, width, out)
+
+
 cdef inline void deliver(
     const Walk* walk, const Block* block, Py_ssize_t index, const uintptr_t* ends
 ) noexcept nogil:
     """An end of 0 is a row in the tree's bag."""
     cdef int32_t leaves[MAX_LANES]
-    cdef Leaves tree = walk.forest.trees[index].leaves
-    cdef uintptr_t nodes = <uintptr_t>walk.forest.trees[index].splits.nodes
+    cdef Tree whole = walk.forest.trees[index]
+    cdef Leaves tree = whole.leaves
     cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start
-    cdef Py_ssize_t count = block.count, i, leaf
+    cdef Py_ssize_t count = block.count, i
     cdef bint has_gaps = walk.in_bag != NULL
     if walk.sink != SUMS:
         first += index * (walk.stop - walk.start)
     for i in range(count):
-        leaf = (ends[i] - nodes) // sizeof(Node) + (ends[i] & 1)
-        if has_gaps:
-            leaf *= ends[i] != 0
-        leaves[i] = leaf if tree.labels == NULL else tree.labels[leaf]
+        leaves[i] = leaf_at(
+            &whole, <uintptr_t>whole.splits.nodes if has_gaps and ends[i] == 0 else ends[i]
+        )
     cdef double* out = <double*>walk.out + first * width
     if walk.sink == LEAVES:
         for i in range(count):

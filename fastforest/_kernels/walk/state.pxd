@@ -24,6 +24,8 @@ cdef struct Forest:
     Tree* trees
     Category* categories
     Py_ssize_t n_trees, n_columns, n_categories, width
+    const int32_t* used  # the columns that are read, or NULL for all
+    Py_ssize_t n_used
 
 cdef struct Block:  # of rows
     float* tile

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from ..sides cimport as_value
 from ..table cimport Cells, Column, code_of, column_at, read_values
-from .state cimport Block, Category, Tree, Walk
+from .state cimport Block, Category, Forest, Tree, Walk
 
 cdef enum:
     FEW_ROWS = 4  # are read along the row, which saves a call for each column
@@ -11,19 +11,27 @@ cdef enum:
 
 cdef inline void tile_columns(const Walk* walk, Block* block) noexcept nogil:
     cdef const Cells* cells = walk.cells
-    cdef Py_ssize_t step = 1 << walk.tile_bits, i
+    cdef const Forest* forest = walk.forest
+    cdef Py_ssize_t step = 1 << walk.tile_bits, i, index, column
+    cdef float* values
     cdef Column row
-    if cells.columns == NULL and block.count <= FEW_ROWS:
+    # With many more columns than trees, looking for missing values costs more than minding them.
+    cdef bint looks = forest.n_used <= 2 * forest.n_trees
+    cdef int missing = not looks
+    if cells.columns == NULL and block.count <= FEW_ROWS and forest.used == NULL:
         for i in range(block.count):
             row = cells.first
             row.data, row.stride = row.data + (block.start + i) * row.stride, cells.column_stride
             read_values(row, 0, cells.n_columns, block.tile + i, step)
+            for column in range(cells.n_columns if looks else 0):
+                missing |= block.tile[column * step + i] != block.tile[column * step + i]
     else:
-        for i in range(cells.n_columns):
-            read_values(column_at(cells, i), block.start, block.count, block.tile + i * step, 1)
-    cdef int missing = 0
-    for i in range(cells.n_columns * step):
-        missing |= block.tile[i] != block.tile[i]
+        for index in range(forest.n_used):
+            column = index if forest.used == NULL else forest.used[index]
+            values = block.tile + column * step
+            read_values(column_at(cells, column), block.start, block.count, values, 1)
+            for i in range(block.count if looks else 0):
+                missing |= values[i] != values[i]
     block.has_missing = missing
 
 
