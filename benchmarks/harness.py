@@ -25,7 +25,7 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parent.parent
 PUBLISHED_RESULTS = ROOT / "benchmarks" / "results"
 TRIAL_RESULTS = ROOT / "build" / "benchmarks"
-INSTALL_EXTRA = 'run `pip install ".[bench]"` in the clone'
+INSTALL_EXTRA = 'run `pip install -e ".[bench]"` in the clone'
 
 # A call this long dwarfs warm-up and timer noise, so it is not repeated.
 LONG_SECONDS = 0.5

@@ -45,12 +45,12 @@ typedef double double_pair VECTOR(16);
 #define unless_greater(a, b, x) ((__typeof__(x))(~((a) > (b)) & (ints)(x)))
 #define bits_of(x) ((double_bits)(x))
 #define from_bits(x) ((doubles)(x))
+#define as_floats(words) ((floats)(words))
 #define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
 #define stay_scalar() __asm__ volatile("")
 /* GCC drops a function that does nothing but prefetch, unless it holds something volatile. */
 #define prefetch(address) ({ __builtin_prefetch(address); stay_scalar(); })
 #define lowest_bit(bits) __builtin_ctzll(bits)
-#define count_bits(bits) __builtin_popcountll(bits)
 #define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
 
 #define GATHER_ONE(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
@@ -63,6 +63,9 @@ typedef double double_pair VECTOR(16);
 #define add_quad(to, from) (*(doubles *)(to) += *(const doubles *)(from))
 #define larger_ints(a, b) ((ints)_mm256_max_epi32((x86_ints)(a), (x86_ints)(b)))
 #define smaller_ints(a, b) ((ints)_mm256_min_epi32((x86_ints)(a), (x86_ints)(b)))
+#define LOAD_RECORDS(p) _mm256_loadu2_m128((const float *)(p)[4], (const float *)(p)[0])
+#define ADVANCE_HALF(p, steps, i) (((double_bits *)(p))[i] += (double_bits)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((x86_ints)(steps), i)) * sizeof(**(p)))
+#define advance_pointers(p, steps) (ADVANCE_HALF(p, steps, 0), ADVANCE_HALF(p, steps, 1))
 #define FOLD_HALVES(v, pick) v = pick(v, (ints)_mm256_permute4x64_epi64((x86_ints)v, 0x4E))
 #define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
 #else
@@ -72,6 +75,8 @@ typedef double double_pair VECTOR(16);
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
 #define larger_ints(a, b) if_greater(a, b, a, b)
 #define smaller_ints(a, b) if_greater(a, b, b, a)
+#define LOAD_RECORDS(p) (*(const floats *)(p)[0])
+#define advance_pointers(p, steps) ((p)[0] += (steps)[0], (p)[1] += (steps)[1], (p)[2] += (steps)[2], (p)[3] += (steps)[3])
 #define FOLD_HALVES(v, pick)
 #define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
 #endif
@@ -85,16 +90,28 @@ static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0];
 #define larger_doubles(a, b) ((doubles)X86(max_pd)(a, b))
 #define lane_bits(mask) ((unsigned)X86(movemask_ps)((floats)(mask)))
 #define wide_lane_bits(mask) ((unsigned)X86(movemask_pd)((doubles)(mask)))
+#define PAIR_UP(half, a, b) X86(unpack##half##_ps)(a, b)
 #else
+#define PAIR_UP(half, a, b) PAIR_UP_##half(a, b)
+#define PAIR_UP_lo(a, b) ((floats){(a)[0], (b)[0], (a)[1], (b)[1]})
+#define PAIR_UP_hi(a, b) ((floats){(a)[2], (b)[2], (a)[3], (b)[3]})
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles(a, b) if_greater(a, b, a, b)
 static inline unsigned lane_bits(ints m) { m &= (ints){1, 2, 4, 8}; return m[0] | m[1] | m[2] | m[3]; }
 #define wide_lane_bits(mask) ((lane_bits((ints)(mask)) >> 1) & 3)
 #endif
 #define lanes_at_least(a, b) lane_bits((a) >= (b))
-#define lanes_above(a, b) lane_bits((a) > (b))
 #define lanes_equal(a, b) lane_bits((a) == (b))
 #define wide_lanes_at_least(a, b) wide_lane_bits((a) >= (b))
+
+static inline void transpose_records(const void *const *records, ints *words) {
+    floats a = LOAD_RECORDS(records), b = LOAD_RECORDS(records + 1);
+    floats c = LOAD_RECORDS(records + 2), d = LOAD_RECORDS(records + 3);
+    floats low_ac = PAIR_UP(lo, a, c), low_bd = PAIR_UP(lo, b, d);
+    floats high_ac = PAIR_UP(hi, a, c), high_bd = PAIR_UP(hi, b, d);
+    words[0] = (ints)PAIR_UP(lo, low_ac, low_bd), words[1] = (ints)PAIR_UP(hi, low_ac, low_bd);
+    words[2] = (ints)PAIR_UP(lo, high_ac, high_bd), words[3] = (ints)PAIR_UP(hi, high_ac, high_bd);
+}
 
 #else /* plain C */
 
@@ -118,6 +135,8 @@ typedef struct { double entries[2]; } double_pair;
 #define stay_scalar() ((void)0)
 #define prefetch(address) ((void)0)
 #define widen_keys(p) (*(p))
+#define advance_pointers(p, steps) (*(p) += (steps))
+#define transpose_records(records, words) memcpy(words, *(records), 16)
 #define gather_words(base, indices, step, scale) word_at((base) + (size_t)*(indices) * (scale))
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats
@@ -126,11 +145,10 @@ typedef struct { double entries[2]; } double_pair;
 #define largest_int(v) (v)
 #define smallest_int(v) (v)
 #define lanes_at_least(a, b) ((unsigned)((a) >= (b)))
-#define lanes_above(a, b) ((unsigned)((a) > (b)))
 #define lanes_equal(a, b) ((unsigned)((a) == (b)))
 #define wide_lanes_at_least lanes_at_least
 static inline int lowest_bit(uint64_t x) { int n = 0; for (; !(x & 1); x >>= 1) n++; return n; }
-static inline int count_bits(uint64_t x) { int n = 0; for (; x; x &= x - 1) n++; return n; }
+static inline float as_floats(int32_t word) { float x; memcpy(&x, &word, 4); return x; }
 static inline double_bits bits_of(double x) { double_bits b; memcpy(&b, &x, 8); return b; }
 static inline double from_bits(double_bits b) { double x; memcpy(&x, &b, 8); return x; }
 static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; return n; }

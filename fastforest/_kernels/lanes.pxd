@@ -24,6 +24,8 @@ cdef extern from "lanes.h" nogil:
     doubles doubles_if_greater "if_greater"(doubles a, doubles b, doubles then, doubles otherwise)
     ints ints_if_equal "if_equal"(ints a, ints b, ints then, ints otherwise)
     ints ints_if_greater "if_greater"(ints a, ints b, ints then, ints otherwise)
+    ints ints_if_floats_greater "if_greater"(floats a, floats b, ints then, ints otherwise)
+    ints ints_if_floats_equal "if_equal"(floats a, floats b, ints then, ints otherwise)
     floats floats_unless_greater "unless_greater"(ints a, ints b, floats value)
     doubles doubles_unless_greater "unless_greater"(ints a, ints b, doubles value)
 
@@ -36,15 +38,17 @@ cdef extern from "lanes.h" nogil:
 
     # Comparisons that give one bit a lane.
     unsigned floats_at_least "lanes_at_least"(floats, floats)
-    unsigned floats_above "lanes_above"(floats, floats)
     unsigned doubles_at_least "wide_lanes_at_least"(doubles, doubles)
     unsigned ints_at_least "lanes_at_least"(ints, ints)
     unsigned ints_equal "lanes_equal"(ints, ints)
     int lowest_bit(uint64_t)
-    int count_bits(uint64_t)
 
     double_bits bits_of(doubles)
     doubles from_bits(double_bits)
+    floats as_floats(ints)  # the same bits
+    # Each lane has a record of four words. Fills one vector with each word.
+    void transpose_records(const void** records, ints* words)
+    void advance_pointers(const void* pointers, ints steps)  # each lane's, by so many elements
     ints widen_keys(const int32_t*)
     # The words at base + indices[lane * step] * scale.
     ints gather_words(const uint8_t* base, const size_t* indices, size_t step, size_t scale)

@@ -4,13 +4,17 @@ A tree of n splits is n nodes in left-to-right order, so node i lies between lea
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from .lanes cimport LANES, all_floats, floats, floats_above, floats_at_least
+from .lanes cimport all_ints, floats, ints, ints_equal, ints_if_floats_equal, ints_if_floats_greater
 from .table cimport Exact
 
 cdef struct Node:
     float threshold
     uint32_t feature  # the column, with the two flags below
     int32_t children[2]  # how far away each child is; 0 is leaf i on the left, i + 1 on the right
+
+cdef struct Nodes:  # one in each lane
+    floats thresholds
+    ints features, left, right
 
 cdef struct ExactThreshold:  # for a node whose cut float32 cannot place
     int64_t node
@@ -30,15 +34,24 @@ cdef inline uint32_t goes_right(const Node* node, float value, bint maybe_missin
     return right
 
 
-cdef inline unsigned lanes_going_right(const Node* node, floats values) noexcept nogil:
-    """As `goes_right`, with a bit for each lane."""
-    if node.feature >> MISSING_RIGHT_BIT:
-        return floats_at_least(all_floats(node.threshold), values) ^ ((1 << LANES) - 1)
-    return floats_above(values, all_floats(node.threshold))
+cdef inline ints lanes_going_right(const Nodes* nodes, floats values) noexcept nogil:
+    """As `goes_right`, with all bits set in the lanes that do."""
+    cdef ints above = ints_if_floats_greater(values, nodes.thresholds, all_ints(-1), all_ints(0))
+    return above | ints_if_floats_equal(
+        values, values, all_ints(0), nodes.features >> <int>MISSING_RIGHT_BIT
+    )
 
 
 cdef inline bint needs_exact_value(const Node* node, float value) noexcept nogil:
     return node.feature & (1U << EXACT_BIT) and value == node.threshold
+
+
+cdef inline unsigned lanes_needing_exact_values(const Nodes* nodes, floats values) noexcept nogil:
+    """As `needs_exact_value`, with a bit for each lane."""
+    cdef ints flag = all_ints(1 << EXACT_BIT)
+    return ints_equal(
+        ints_if_floats_equal(values, nodes.thresholds, nodes.features & flag, all_ints(0)), flag
+    )
 
 
 cdef inline uint32_t exceeds(Exact value, Exact threshold) noexcept nogil:

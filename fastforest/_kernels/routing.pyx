@@ -13,12 +13,10 @@ from .memory cimport Buffer, release, release_all, reserve
 from .nodes cimport FEATURE_MASK, Node
 from .sides cimport view_tree
 from .table cimport Cells, Table
-from .walk.crowds cimport HALF_WORD, Crowd, all_rows, join_lanes, part_crowds, start_lanes
 from .walk.delivery cimport add_to_lone_row, deliver
 from .walk.state cimport (
-    LANE_BITS,
+    IN_PLACE,
     LEAVES,
-    MAX_LANES,
     SUMS,
     VALUES,
     Block,
@@ -30,8 +28,8 @@ from .walk.state cimport (
     Tree,
     Walk,
 )
-from .walk.steps cimport descend
-from .walk.tiles cimport order_categories, take_codes, tile_columns, tile_stored
+from .walk.steps cimport descend, start_lanes
+from .walk.tiles cimport order_categories, plan_tiles, take_codes, tile_dense, tile_size, tile_stored
 
 import numpy as np
 
@@ -39,14 +37,10 @@ cdef object zeros = np.zeros
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = np.dtype(np.uint8)
 
 cdef enum:
-    TILE_BUDGET = 1 << 21  # cells: the more rows meet a tree at once, the less it is fetched
-    # Past this many columns a row costs more to fetch than its path, so the tile stays in the L2
-    # cache and the trees do not. That took a fifth off 784 columns, and a tenth off 74.
-    WIDE_COLUMNS = 64
-    WIDE_BUDGET = 1 << 17
-    TREE_BYTES = 1 << 18  # half a small L2 cache
-    CROWD_STEPS = 2  # that rows have taken, at least, before they get lanes
-    MIN_TILE_BITS = 2  # a feature shifted by this much has lost its flags
+    TREE_BYTES = 1 << 16  # of trees that meet the blocks together; four times as much was 1% slower
+    # Prefetching nodes costs a sixth when they are cached, and saves up to half when they are not.
+    CACHED_BYTES = 1 << 20  # a smaller forest stays cached from call to call
+    WARMED_BYTES = 1 << 13  # of its trees, that one block leaves cached for the next
 
 cdef struct Scratch:
     Buffer tiles, blocks
@@ -62,32 +56,21 @@ cdef void walk_block(
     cdef Lanes lanes
     cdef const Tree* trees = walk.forest.trees + first
     cdef Py_ssize_t index
-    cdef bint maybe_missing = block.has_missing, any_exact = False
-    cdef Crowd crowd
-    cdef Place place
-    cdef int steps = bit_length(trees.splits.count) - 1  # few rows arrive sooner
+    cdef bint any_exact = False
+    cdef Place place = Place(0, 0)
+    cdef int steps = max(1, bit_length(trees.splits.count))  # few rows arrive sooner
     lanes.count = 0
-    if walk.in_bag != NULL:
-        memset(lanes.ends, 0, sizeof(lanes.ends))
     for index in range(n_trees):
         place.lane = index << walk.row_bits
-        place.row = place.lane if walk.forest.n_categories else 0
         any_exact |= trees[index].splits.n_exact > 0
         if walk.forest.n_categories:
-            maybe_missing |= order_categories(walk, block, &trees[index], block.tile + place.row)
-        if block.count < HALF_WORD and walk.in_bag == NULL:
-            start_lanes(&lanes, &trees[index], block.count, place)
-            continue
-        crowd = all_rows(walk, block, first + index)
-        if block.count >= HALF_WORD:
-            part_crowds(walk, block, &crowd, place, &lanes)
-        else:
-            join_lanes(&lanes, &crowd, place)
-    steps = max(1, steps - (CROWD_STEPS if block.count >= HALF_WORD else 0))
+            place.row = place.lane * walk.row_bytes
+            order_categories(walk, block, &trees[index], block.tile + place.lane)
+        start_lanes(walk, block, first + index, place, &lanes)
     if any_exact:
-        descend(walk, block, trees, &lanes, steps, maybe_missing, <const On*>NULL)
+        descend(walk, block, trees, &lanes, steps, <const On*>NULL)
     else:
-        descend(walk, block, trees, &lanes, steps, maybe_missing, <const Off*>NULL)
+        descend(walk, block, trees, &lanes, steps, <const Off*>NULL)
     if walk.stop - walk.start == 1 and walk.sink == SUMS and walk.in_bag == NULL:
         add_to_lone_row(walk, trees, n_trees, lanes.ends)
         return
@@ -95,18 +78,17 @@ cdef void walk_block(
         deliver(walk, block, first + index, lanes.ends + (index << walk.row_bits))
 
 
-cdef void walk_blocks(
-    const Walk* walk, const Block* blocks, Py_ssize_t n_blocks, Py_ssize_t together
-) noexcept nogil:
+cdef void walk_blocks(Walk* walk, const Block* blocks, Py_ssize_t n_blocks) noexcept nogil:
     """Trees that fit the cache between them meet every block before the next ones do."""
     cdef const Forest* forest = walk.forest
-    cdef Py_ssize_t start = 0, stop, first, index, size
+    cdef Py_ssize_t start = 0, stop, first, index, size, together = walk.together
     while start < forest.n_trees:
         stop, size = start, 0
         while stop < forest.n_trees and (size < TREE_BYTES or (stop - start) % together):
             size += forest.trees[stop].splits.count * sizeof(Node)
             stop += 1
         for index in range(n_blocks):
+            walk.is_cold = forest.is_large and index * WARMED_BYTES < size
             first = start
             while first < stop:
                 walk_block(walk, &blocks[index], first, min(together, stop - first))
@@ -117,23 +99,11 @@ cdef void walk_blocks(
 cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
     """Every row meets the trees in their order, so its sum is the same in any batch."""
     cdef const Forest* forest = walk.forest
-    cdef Py_ssize_t budget = TILE_BUDGET
-    if forest.n_columns > WIDE_COLUMNS and walk.cells.starts == NULL:
-        budget = max(<Py_ssize_t>WIDE_BUDGET, min(budget, forest.n_columns * HALF_WORD))
-    cdef int most_bits = min(<int>LANE_BITS, bit_length(budget // forest.n_columns | 1) - 1)
-    walk.row_bits = walk.tile_bits = min(most_bits, bit_length(walk.stop - walk.start - 1))
-    cdef Py_ssize_t n_rows = 1 << walk.row_bits, together = MAX_LANES >> walk.row_bits
-    if forest.n_categories:
-        walk.tile_bits = min(most_bits, walk.row_bits + bit_length(forest.n_trees - 1))
-        together = 1 << (walk.tile_bits - walk.row_bits)
-    walk.tile_bits = max(walk.tile_bits, <int>MIN_TILE_BITS)
-    cdef Py_ssize_t tile_size = forest.n_columns << walk.tile_bits
-    cdef Py_ssize_t n_blocks = max(
-        <Py_ssize_t>1, min(budget // tile_size, (walk.stop - walk.start - 1) // n_rows + 1)
-    )
-    cdef float* tiles = <float*>reserve(&scratch.tiles, n_blocks * tile_size * sizeof(float))
+    cdef Py_ssize_t n_blocks = plan_tiles(walk), n_rows = 1 << walk.row_bits
+    cdef Py_ssize_t size = 0 if walk.layout == IN_PLACE else tile_size(walk)
+    cdef float* tiles = <float*>reserve(&scratch.tiles, n_blocks * size * sizeof(float))
     if walk.cells.starts != NULL:
-        memset(tiles, 0, n_blocks * tile_size * sizeof(float))
+        memset(tiles, 0, n_blocks * size * sizeof(float))
     cdef Py_ssize_t n_codes = forest.n_categories * n_rows
     cdef Block* blocks = <Block*>reserve(
         &scratch.blocks, n_blocks * (sizeof(Block) + n_codes * sizeof(int32_t))
@@ -144,18 +114,18 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
         filled = 0
         while filled < n_blocks and start < walk.stop:
             blocks[filled] = Block(
-                tiles + filled * tile_size, codes + filled * n_codes, start,
-                min(n_rows, walk.stop - start), False,
+                tiles + filled * size, codes + filled * n_codes, start,
+                min(n_rows, walk.stop - start),
             )
             if walk.cells.starts == NULL:
-                tile_columns(walk, &blocks[filled])
+                tile_dense(walk, &blocks[filled])
                 if forest.n_categories:
                     take_codes(walk, &blocks[filled])
             else:
                 tile_stored(walk, &blocks[filled], False)
             filled += 1
             start += n_rows
-        walk_blocks(walk, blocks, filled, together)
+        walk_blocks(walk, blocks, filled)
         for index in range(filled if walk.cells.starts != NULL else 0):
             tile_stored(walk, &blocks[index], True)
     return 0
@@ -189,7 +159,9 @@ cdef class Router:
             if forest.trees[index].splits.count == 0:
                 forest.trees[index].splits.nodes = &LONE_LEAF
         forest.n_used = forest.n_columns
-        if sum([len(tree.nodes) for tree in trees]) < forest.n_columns:
+        n_nodes = sum([len(tree.nodes) for tree in trees])
+        forest.is_large = n_nodes * sizeof(Node) > CACHED_BYTES
+        if n_nodes < forest.n_columns:
             features = [tree.nodes["feature"] & FEATURE_MASK for tree in trees]
             used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)
             forest.n_used = len(used)
@@ -226,8 +198,10 @@ cdef class Router:
     ) except NULL:
         cdef const Cells* cells = &table.cells
         cdef Py_ssize_t size = (stop - start) * (1 if sink == SUMS else self.forest.n_trees)
-        cdef Walk walk = Walk(&self.forest, cells, start, stop, 0, 0, sink, NULL, NULL, 0)
+        cdef Walk walk
         cdef Scratch scratch
+        walk.forest, walk.cells, walk.sink = &self.forest, cells, sink
+        walk.start, walk.stop = start, stop
         if cells.n_columns != self.forest.n_columns or not 0 <= start < stop <= cells.n_rows:
             raise ValueError("the table does not fit the trees")
         if cells.starts != NULL and (self.forest.n_categories or not cells.by_rows):

@@ -67,6 +67,11 @@ cdef inline void convert(
 ) noexcept nogil:
     cdef stored value
     cdef Py_ssize_t i
+    if stride == sizeof(stored) and step == 1:  # this loop compiles to vectors
+        for i in range(count):
+            memcpy(&value, <const char*>data + i * sizeof(stored), sizeof(stored))
+            out[i] = <real><double>value
+        return
     for i in range(count):
         memcpy(&value, <const char*>data + i * stride, sizeof(stored))  # it may be unaligned
         out[i * step] = <real><double>value

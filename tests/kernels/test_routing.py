@@ -20,7 +20,19 @@ def follow(tree, X):
     return nodes
 
 
-@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+CONTAINERS = {
+    "rows": np.asarray,
+    "columns": np.asfortranarray,
+    "sparse": sparse.csr_array,
+    "float64": lambda X: X.astype(np.float64),
+    "every other row": lambda X: X.repeat(2, axis=0)[::2],
+    "every other column": lambda X: X.repeat(2, axis=1)[:, ::2],
+    "backwards": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "unaligned": lambda X: np.ndarray(X.shape, X.dtype, b"." + X.tobytes(), offset=1),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
 @pytest.mark.parametrize(("columns", "rows"), [(3, 1), (3, 33), (3, 1_500), (90, 700), (9_000, 40)])
 def test_rows_follow_the_nodes(columns, rows, container):
     random = np.random.default_rng(0)
@@ -34,6 +46,15 @@ def test_rows_follow_the_nodes(columns, rows, container):
     assert_array_equal(model.apply(container(X[400:])), leaves)
     shares = [tree.value[found, 0] for tree, found in zip(trees, leaves.T, strict=True)]
     assert_allclose(model.predict_proba(container(X[400:])), np.mean(shares, axis=0))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 700])
+def test_rows_follow_the_nodes_of_a_forest_larger_than_the_cache(rows):
+    random = np.random.default_rng(0)
+    X, new = random.normal(size=(20_000, 4)), random.normal(size=(rows, 4))
+    model = ExtraTreesRegressor(5, random_state=0).fit(X, random.normal(size=len(X)))
+    leaves = [follow(member.tree_, new) for member in model]
+    assert_array_equal(model.apply(new), np.column_stack(leaves))
 
 
 @pytest.mark.parametrize("rows", [1, 300])

@@ -150,7 +150,7 @@ cdef inline int retrace_tasks(
             last = <double*>work.buffers.values.data + (i // 2 + i % 2 + 1) * width - 1
             last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
             if width == 2:
-                last[-1] = 1 - last[0]
+                (last - 1)[0] = 1 - last[0]
     for index in range(n_splits if work.problem.rules.formula == ABSOLUTE else 0):
         poll(work.problem.cancelled)
         rows = work.sapling.rows + tasks[2 * index].start

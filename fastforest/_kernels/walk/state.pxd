@@ -1,7 +1,7 @@
 """The structs of one walk. A lane is one row in one tree."""
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uintptr_t
 
-from ..lanes cimport BATCH
+from ..lanes cimport PADDING
 from ..nodes cimport Node
 from ..sides cimport Leaves, Splits
 from ..table cimport Cells
@@ -12,6 +12,9 @@ cdef enum:
 
 cdef enum Sink:  # what a walk gives
     SUMS, VALUES, LEAVES
+
+cdef enum Layout:  # of a tile
+    IN_PLACE, BY_ROWS, BY_COLUMNS
 
 cdef struct Tree:
     Splits splits
@@ -26,30 +29,35 @@ cdef struct Forest:
     Py_ssize_t n_trees, n_columns, n_categories, width
     const int32_t* used  # the columns that are read, or NULL for all
     Py_ssize_t n_used
+    bint is_large  # its nodes do not fit the cache
 
 cdef struct Block:  # of rows
     float* tile
     int32_t* codes  # of the category columns, which each tree reads in its own order
     Py_ssize_t start, count
-    bint has_missing
 
 cdef struct Walk:
     const Forest* forest
     const Cells* cells
     Py_ssize_t start, stop
-    int row_bits, tile_bits  # of the rows in a block, and of the tile's rows with their copies
+    int row_bits  # of the rows in a block
+    Py_ssize_t together  # trees that a block walks at once
+    bint is_cold  # the trees' nodes are unlikely to be in the cache
+    Layout layout
+    uint32_t row_bytes  # a tile's cell is at row * row_bytes + (column << column_bits)
+    int column_bits
     Sink sink
     void* out
     const uint8_t* in_bag  # a row of bits for each tree; or NULL
     Py_ssize_t bag_bytes
 
 cdef struct Place:
-    uint16_t row  # in the tile
-    uint16_t lane  # tree by tree, and row by row
+    uint32_t row  # its first byte in the tile
+    uint32_t lane  # tree by tree, and row by row
 
 cdef struct Lanes:  # those still on their way
-    Py_ssize_t count
-    const Node* nodes[MAX_LANES + BATCH]
-    Place places[MAX_LANES + BATCH]
-    uint8_t marks[MAX_LANES + BATCH]
+    const Node* nodes[MAX_LANES + PADDING]
+    Place places[MAX_LANES + PADDING]
+    int32_t marks[MAX_LANES + PADDING]
     uintptr_t ends[MAX_LANES + 1]  # by lane: its last node's address plus a side; or 0
+    Py_ssize_t count

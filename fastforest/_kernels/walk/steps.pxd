@@ -1,74 +1,154 @@
 """Moves lanes down their trees. All take a step before any takes the next, so misses overlap."""
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uintptr_t
 
-from ..lanes cimport BATCH, On, prefetch, switch, word_at
-from ..nodes cimport Node, goes_right, needs_exact_value
+from ..lanes cimport (
+    BATCH,
+    LANES,
+    PADDING,
+    On,
+    advance_pointers,
+    all_ints,
+    as_floats,
+    floats,
+    gather_words,
+    ints,
+    ints_if_equal,
+    lowest_bit,
+    prefetch,
+    stay_scalar,
+    switch,
+    transpose_records,
+)
+from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_exact_values
 from ..sides cimport exact_side
 from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
 
 cdef enum:
-    LATER_STEPS = 4  # between two looks at which lanes have arrived; 3 and 6 were no faster
+    LATER_STEPS = 3  # between two looks at which lanes have arrived; 4 was 2% slower, and 6 was 6%
+    LAG = 32  # lanes between a step and its prefetch, which would otherwise wait for it
     MOVING = 2  # in a lane's mark, above its last side
 
 
-cdef inline void take_step(
-    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint maybe_missing,
-    bint any_exact, bint marks,
+cdef inline void start_lanes(
+    const Walk* walk, const Block* block, Py_ssize_t tree, Place first, Lanes* lanes
 ) noexcept nogil:
-    """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
-    cdef const float* tile = block.tile
-    cdef int tile_bits = walk.tile_bits
-    cdef Py_ssize_t i, step, side, lane
-    cdef const Node* node
-    cdef float value
-    for i in range(lanes.count):
-        node = lanes.nodes[i]
-        value = (tile + lanes.places[i].row)[node.feature << tile_bits]
-        side = goes_right(node, value, maybe_missing)
-        if any_exact and needs_exact_value(node, value):
-            lane = lanes.places[i].lane
-            side = exact_side(
-                walk.cells, &trees[lane >> walk.row_bits].splits, node,
+    """Puts a block's rows at a tree's root, less those in its bag."""
+    cdef const Node* root = walk.forest.trees[tree].splits.nodes
+    cdef Py_ssize_t row, bit, count = lanes.count, n_rows = block.count
+    cdef const uint8_t* in_bag = walk.in_bag
+    cdef size_t row_bytes = walk.row_bytes
+    root += walk.forest.trees[tree].splits.root
+    for row in range(n_rows):
+        lanes.nodes[count + row] = root
+    if in_bag == NULL:
+        for row in range(n_rows):
+            lanes.places[count + row] = first
+            first = Place(first.row + row_bytes, first.lane + 1)
+        lanes.count += n_rows
+        return
+    in_bag += tree * walk.bag_bytes
+    for bit in range(block.start - walk.start, block.start - walk.start + n_rows):
+        lanes.places[count], lanes.ends[first.lane] = first, 0
+        first = Place(first.row + row_bytes, first.lane + 1)
+        count += ~in_bag[bit >> 3] >> (bit & 7) & 1
+    lanes.count = count
+
+
+cdef inline ints settle_ties(
+    const Walk* walk, const Block* block, const Tree* trees, const Lanes* lanes, Py_ssize_t first,
+    unsigned ties, ints right,
+) noexcept nogil:
+    """Corrects `right` in the lanes where only the full value can tell."""
+    cdef Py_ssize_t at, lane
+    while ties:
+        at = lowest_bit(ties)
+        ties &= ties - 1
+        lane = lanes.places[first + at].lane
+        if lane < MAX_LANES:
+            (<int32_t*>&right)[at] = -exact_side(
+                walk.cells, &trees[lane >> walk.row_bits].splits, lanes.nodes[first + at],
                 block.start + (lane & ((1 << walk.row_bits) - 1)),
             )
-        step = node.children[side]
-        lanes.nodes[i] = node + step
-        prefetch(node + step)
+    return right
+
+
+cdef inline void prefetch_nodes(const Lanes* lanes, Py_ssize_t first) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        prefetch(lanes.nodes[first + i])
+
+
+cdef inline void take_step(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint any_exact,
+    bint marks,
+) noexcept nogil:
+    """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
+    cdef const uint8_t* tile = <const uint8_t*>block.tile
+    cdef int column_bits = walk.column_bits  # two or more, which shifts a feature's flags out
+    cdef Py_ssize_t first = 0, count = lanes.count, i
+    cdef size_t cells[LANES]
+    cdef Nodes nodes
+    cdef floats values
+    cdef ints right, steps
+    cdef unsigned ties
+    cdef bint is_cold = walk.is_cold
+    while first < count:
+        transpose_records(<const void**>lanes.nodes + first, <ints*>&nodes)
+        for i in range(LANES):
+            cells[i] = lanes.places[first + i].row + (lanes.nodes[first + i].feature << column_bits)
+            stay_scalar()
+        values = as_floats(gather_words(tile, cells, 1, 1))
+        right = lanes_going_right(&nodes, values)
+        ties = lanes_needing_exact_values(&nodes, values) if any_exact else 0
+        if ties:
+            right = settle_ties(walk, block, trees, lanes, first, ties, right)
+        steps = (nodes.right & right) | (nodes.left & ~right)
+        advance_pointers(lanes.nodes + first, steps)
         if marks:
-            lanes.marks[i] = side + MOVING * (step != 0)
+            (<ints*>(lanes.marks + first))[0] = (
+                ints_if_equal(steps, all_ints(0), all_ints(0), all_ints(MOVING)) - right
+            )
+        if is_cold and first >= LAG:
+            prefetch_nodes(lanes, first - LAG)
+        first += LANES
+    first = max(0, first - LAG)
+    while is_cold and first < count:
+        prefetch_nodes(lanes, first)
+        first += LANES
 
 
 cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
     """Notes where each lane is, and keeps the moving ones."""
     cdef const Node* nodes[BATCH]
     cdef Place places[BATCH]
-    cdef uint32_t marks
-    cdef Py_ssize_t start = 0, kept = 0, i
-    for i in range(lanes.count, lanes.count + BATCH):
-        lanes.marks[i], lanes.places[i] = 0, Place(0, MAX_LANES)
-    while start < lanes.count:
-        marks = word_at(lanes.marks + start)
+    cdef size_t marks[BATCH]
+    cdef Py_ssize_t start = 0, kept = 0, count = lanes.count, i
+    for i in range(count, count + BATCH):
+        lanes.marks[i] = 0
+    while start < count:
         for i in range(BATCH):
             nodes[i] = lanes.nodes[start + i]
             places[i] = lanes.places[start + i]
+            marks[i] = lanes.marks[start + i]
         for i in range(BATCH):
-            lanes.ends[places[i].lane] = <uintptr_t>nodes[i] + (marks & 1)
+            lanes.ends[places[i].lane] = <uintptr_t>nodes[i] + (marks[i] & 1)
             lanes.nodes[kept], lanes.places[kept] = nodes[i], places[i]
-            kept += marks // MOVING & 1
-            marks >>= 8
+            kept += marks[i] // MOVING
         start += BATCH
     lanes.count = kept
 
 
 cdef inline void descend(
     const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int steps,
-    bint maybe_missing, const switch* any_exact,
+    const switch* any_exact,
 ) noexcept nogil:
     """Until all have arrived. The first look comes after `steps`."""
-    cdef int _
+    cdef Py_ssize_t i, _
     while lanes.count:
+        for i in range(lanes.count, lanes.count + PADDING):  # spare lanes fill the last vector
+            lanes.nodes[i], lanes.places[i] = trees.splits.nodes, Place(0, MAX_LANES)
         for _ in range(steps - 1):
-            take_step(walk, block, trees, lanes, maybe_missing, switch is On, False)
-        take_step(walk, block, trees, lanes, maybe_missing, switch is On, True)
+            take_step(walk, block, trees, lanes, switch is On, False)
+        take_step(walk, block, trees, lanes, switch is On, True)
         drop_arrivals(lanes)
         steps = LATER_STEPS
