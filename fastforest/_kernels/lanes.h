@@ -51,7 +51,7 @@ typedef double double_pair VECTOR(16);
 /* GCC drops a function that does nothing but prefetch, unless it holds something volatile. */
 #define prefetch(address) ({ __builtin_prefetch(address); stay_scalar(); })
 #define lowest_bit(bits) __builtin_ctzll(bits)
-#define bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
+#define bit_length(x) ((x) != 0 ? 32 - __builtin_clz(x) : 0)
 
 #define GATHER_ONE(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
 #define GATHER_FOUR(i, ...) GATHER_ONE(i, __VA_ARGS__), GATHER_ONE(i + 1, __VA_ARGS__), GATHER_ONE(i + 2, __VA_ARGS__), GATHER_ONE(i + 3, __VA_ARGS__)
