@@ -148,6 +148,10 @@ class Ydf(Adapter):
         def predict(X: Any) -> np.ndarray:
             return model.predict(self._features(X), num_threads=threads)
 
+        try:
+            predict(np.zeros((1, len(model.input_features())), np.float32))
+        except ValueError:  # Its fastest engine refuses trees of very many nodes.
+            model.force_engine("RandomForestGeneric")
         if model.task() == ydf.Task.REGRESSION:
             return predict
         classes = np.array(model.label_classes()).astype(int)
