@@ -5,6 +5,6 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "limits_addresses: runs under a limit on address space")
+    config.addinivalue_line("markers", "unsanitized: limits or measures the process's memory")
     if not config.getoption("--hypothesis-profile"):
         settings.load_profile("quick")

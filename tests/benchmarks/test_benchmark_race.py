@@ -29,6 +29,7 @@ def test_a_dead_process_is_an_error() -> None:
 
 
 @pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="exact only on Linux")
+@pytest.mark.unsanitized
 def test_peak_memory_counts_what_was_freed_and_not_what_was_held() -> None:
     held = np.ones(10_000_000)
     measurement = harness.measure(lambda: (held + 1).sum())

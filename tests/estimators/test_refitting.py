@@ -170,7 +170,7 @@ def test_a_forked_child_fits_and_predicts_on_threads():
 
 
 @linux_only
-@pytest.mark.limits_addresses
+@pytest.mark.unsanitized
 def test_running_out_of_memory_at_any_stage_is_a_memory_error():
     run_alone("""
         limits = resource.getrlimit(resource.RLIMIT_AS)
