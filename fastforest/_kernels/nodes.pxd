@@ -26,12 +26,9 @@ cdef enum:
     MISSING_RIGHT_BIT = 31
 
 
-cdef inline uint32_t goes_right(const Node* node, float value, bint maybe_missing) noexcept nogil:
+cdef inline uint32_t goes_right(const Node* node, float value) noexcept nogil:
     """The side for a value rounded to float32. It holds unless `needs_exact_value`."""
-    cdef uint32_t right = value > node.threshold
-    if maybe_missing:
-        right |= (value != value) & (node.feature >> MISSING_RIGHT_BIT)
-    return right
+    return (value > node.threshold) | ((value != value) & (node.feature >> MISSING_RIGHT_BIT))
 
 
 cdef inline ints lanes_going_right(const Nodes* nodes, floats values) noexcept nogil:
@@ -40,6 +37,11 @@ cdef inline ints lanes_going_right(const Nodes* nodes, floats values) noexcept n
     return above | ints_if_floats_equal(
         values, values, all_ints(0), nodes.features >> <int>MISSING_RIGHT_BIT
     )
+
+
+cdef inline ints lanes_steps(const Nodes* nodes, ints right) noexcept nogil:
+    """How far each lane is from its child on that side."""
+    return (nodes.right & right) | (nodes.left & ~right)
 
 
 cdef inline bint needs_exact_value(const Node* node, float value) noexcept nogil:

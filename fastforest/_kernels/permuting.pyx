@@ -4,28 +4,42 @@ The rows are shuffled, and each takes the permuted values from the next, its don
 down once, and wherever the donor's value first turns the other way for a group, a detour starts.
 Other groups leave its leaf as it is. Walks step together, so that their cache misses overlap.
 """
-from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .arrays cimport Cancel, address, poll
 from .hashing cimport next_below, substream
-from .lanes cimport prefetch
+from .lanes cimport (
+    LANES,
+    advance_pointers,
+    as_floats,
+    floats,
+    gather_words,
+    ints,
+    prefetch,
+    stay_scalar,
+    transpose_records,
+)
 from .memory cimport Buffer, extend, release_all, reserve, reserve_zeros
-from .nodes cimport FEATURE_MASK, Node, goes_right
-from .sides cimport Leaves, Reader, Source, Splits, place_of, side_of, sparse_cell, view_tree
+from .nodes cimport (
+    FEATURE_MASK,
+    Node,
+    Nodes,
+    lanes_going_right,
+    lanes_needing_exact_values,
+    lanes_steps,
+)
+from .sides cimport Leaves, Reader, Source, Splits, exact_side, place_of, sparse_cell, view_tree
 
 import numpy as np
 
 cdef enum:
     BLOCK_ROWS = 128  # of a few dozen columns stay in the L1 cache
     N_DETOURS = 512  # step together; with fewer, the last long walks run nearly alone
-    FREE_STEPS = 2  # between checks for detours that have ended, which stay where they are
+    STEPS = 3  # between checks for detours that have ended, which stay where they are
     PREFETCHED_COLUMNS = 64  # the whole of a row this short is likely to be read
 
 # A pointer argument of type `kind` is never read: its type chooses what is compiled in.
-cdef struct Plain:  # dense, with no NaN, no exact node, and each column its own group
-    char unused
-
 cdef struct Dense:
     char unused
 
@@ -33,19 +47,12 @@ cdef struct Sparse:
     char unused
 
 ctypedef fused kind:
-    Plain
     Dense
     Sparse
 
 cdef struct Detour:
     uintptr_t turn  # a node's address plus the side taken there
     int32_t group, place  # of the row in its block
-
-cdef struct Step:  # of a row that walks as it is
-    const Node* onward
-    uintptr_t turn  # that its donor would take
-    int32_t place
-    bint goes_on, differs
 
 cdef struct Scratch:
     Buffer rows, tile, visits, detours
@@ -60,12 +67,12 @@ cdef struct Trial:
     const int32_t* cancelled
     double* rises
     Py_ssize_t n_groups
-    bint is_plain
 
 cdef struct Block:
     const int32_t* rows  # and the last one's donor
     Py_ssize_t count
-    const float* values[BLOCK_ROWS + 1]
+    const float* values
+    size_t starts[BLOCK_ROWS + 1]  # of each row in `values`
     double errors[BLOCK_ROWS]
 
 
@@ -87,48 +94,55 @@ cdef inline double error_of(const Trial* trial, uintptr_t end, Py_ssize_t row) n
     return total
 
 
-cdef inline uint32_t side_at(
-    const Trial* trial, const Block* block, const Node* node, size_t place, const kind* like
+cdef inline ints sides_at(
+    const Trial* trial, const Block* block, const Node** at, const Nodes* nodes,
+    const size_t* places, const kind* like,
 ) noexcept nogil:
-    cdef size_t column = node.feature & FEATURE_MASK
-    cdef float value
-    if kind is Sparse:
-        value = sparse_cell(&trial.source, block.rows[place], column)
-    else:
-        value = block.values[place][column]
-    if kind is Plain:
-        return goes_right(node, value, False)
-    else:
-        return side_of(&trial.source, &trial.splits, node, value, block.rows + place)
+    """For a vector of walks, all bits set where the row at that place goes right."""
+    cdef size_t cells[LANES]
+    cdef floats values
+    cdef int i
+    for i in range(LANES):
+        cells[i] = at[i].feature & FEATURE_MASK
+        if kind is Sparse:
+            (<float*>&values)[i] = sparse_cell(&trial.source, block.rows[places[i]], cells[i])
+        else:
+            cells[i] += block.starts[places[i]]
+        stay_scalar()
+    if kind is Dense:
+        values = as_floats(gather_words(<const uint8_t*>block.values, cells, 1, sizeof(float)))
+    cdef ints right = lanes_going_right(nodes, values)
+    cdef unsigned ties = lanes_needing_exact_values(nodes, values)
+    cdef int32_t exact[LANES]
+    if not ties:
+        return right
+    (<ints*>exact)[0] = right
+    for i in range(LANES):
+        if ties >> i & 1:
+            exact[i] = -exact_side(trial.source.cells, &trial.splits, at[i], block.rows[places[i]])
+    return (<ints*>exact)[0]
 
 
-cdef inline int32_t group_at(const Trial* trial, const Node* node, const kind* like) noexcept nogil:
-    if kind is Plain:
-        return node.feature & FEATURE_MASK
-    else:
-        return trial.groups[node.feature & FEATURE_MASK]
-
-
-cdef inline uint32_t detour_side(
-    const Trial* trial, const Block* block, const Node* node, const Detour* detour, const kind* like
-) noexcept nogil:
-    cdef size_t place = <size_t>detour.place + (group_at(trial, node, like) == detour.group)
-    return side_at(trial, block, node, place, like)
+cdef inline int32_t group_at(const Trial* trial, const Node* node) noexcept nogil:
+    return trial.groups[node.feature & FEATURE_MASK]
 
 
 cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noexcept nogil:
     """Rows with categories are copied to `tile`, with their levels in the tree's order."""
     cdef const Source* source = &trial.source
     cdef Py_ssize_t width = source.n_columns, place, column
+    block.values = source.matrix
     for place in range(block.count + 1):
-        block.values[place] = source.matrix + block.rows[place] * width
+        block.starts[place] = block.rows[place] * width
         for column in range(0, width if width <= PREFETCHED_COLUMNS else 0, 16):
-            prefetch(block.values[place] + column)
-        prefetch(block.values[place] + width - 1)
+            prefetch(source.matrix + block.starts[place] + column)
+        prefetch(source.matrix + block.starts[place] + width - 1)
     if not source.n_codes:
         return
+    block.values = tile
     for place in range(block.count + 1):
-        block.values[place] = <float*>memcpy(tile + place * width, block.values[place], 4 * width)
+        memcpy(tile + place * width, source.matrix + block.starts[place], width * sizeof(float))
+        block.starts[place] = place * width
     for column in range(width):
         for place in range(block.count + 1 if source.codes[column].count else 0):
             tile[place * width + column] = place_of(
@@ -140,31 +154,43 @@ cdef inline int find_detours(
     const Trial* trial, Block* block, Buffer* found, const kind* like
 ) except -1 nogil:
     """Walks the rows as they are, and lists each turn that a donor would take the other way."""
-    cdef const Node* at[BLOCK_ROWS]
-    cdef int32_t places[BLOCK_ROWS]
-    cdef Step steps[BLOCK_ROWS]
+    cdef const Node* at[BLOCK_ROWS + LANES]
+    cdef size_t places[BLOCK_ROWS + LANES]
+    cdef size_t donors[LANES]
+    cdef int32_t sides[BLOCK_ROWS + LANES]
+    cdef int32_t others[BLOCK_ROWS + LANES]
+    cdef int32_t steps[BLOCK_ROWS + LANES]
     cdef uintptr_t ends[BLOCK_ROWS]
-    cdef Py_ssize_t count = block.count, i, kept, place
-    cdef uint32_t side, other
+    cdef Py_ssize_t count = block.count, i, first, kept, step
+    cdef size_t place, side, other
     cdef const Node* node
     cdef Detour* detour
+    cdef Nodes nodes
+    cdef ints right
     for i in range(count):
         at[i], places[i] = trial.splits.nodes + trial.splits.root, i
     while count:
-        for i in range(count):
-            node, place = at[i], places[i]
-            side = side_at(trial, block, node, place, like)
-            other = side_at(trial, block, node, place + 1, like)
-            ends[place] = <uintptr_t>node + side
-            steps[i].onward, steps[i].turn = node + node.children[side], <uintptr_t>node + other
-            steps[i].place, steps[i].differs = place, side ^ other
-            steps[i].goes_on = steps[i].onward != node
-            prefetch(steps[i].onward)
+        for i in range(count, count + LANES):  # spare walks fill the last vector
+            at[i], places[i] = trial.splits.nodes, 0
+        first = 0
+        while first < count:
+            transpose_records(<const void**>at + first, <ints*>&nodes)
+            for i in range(LANES):
+                donors[i] = places[first + i] + 1
+                stay_scalar()
+            right = sides_at(trial, block, at + first, &nodes, places + first, like)
+            (<ints*>(sides + first))[0] = -right
+            (<ints*>(steps + first))[0] = lanes_steps(&nodes, right)
+            (<ints*>(others + first))[0] = -sides_at(trial, block, at + first, &nodes, donors, like)
+            first += LANES
         detour, kept = <Detour*>extend(found, count * sizeof(Detour)), 0
         for i in range(count):
-            detour.turn, detour.place = steps[i].turn, steps[i].place
-            at[kept], places[kept] = steps[i].onward, steps[i].place
-            detour, kept = detour + steps[i].differs, kept + steps[i].goes_on
+            node, place, step, side, other = at[i], places[i], steps[i], sides[i], others[i]
+            prefetch(node + step)
+            ends[place] = <uintptr_t>node + side
+            detour.turn, detour.place = <uintptr_t>node + other, place
+            at[kept], places[kept] = node + step, place
+            detour, kept = detour + (side ^ other), kept + (step != 0)
         count, found.used = kept, <char*>detour - found.data
     for i in range(block.count):
         block.errors[i] = error_of(trial, ends[i], block.rows[i])
@@ -172,13 +198,13 @@ cdef inline int find_detours(
 
 
 cdef inline Py_ssize_t keep_first_detours(
-    const Trial* trial, Detour* detours, Py_ssize_t count, char* visits, const kind* like
+    const Trial* trial, Detour* detours, Py_ssize_t count, char* visits
 ) noexcept nogil:
     """Of each row and group. `visits` has a zero for each such pair, before and after."""
     cdef Py_ssize_t kept = 0, i
     cdef char* visit
     for i in range(count):
-        detours[i].group = group_at(trial, <const Node*>(detours[i].turn & ~1), like)
+        detours[i].group = group_at(trial, <const Node*>(detours[i].turn & ~1))
     for i in range(count):
         visit = visits + <size_t>detours[i].group * BLOCK_ROWS + detours[i].place
         detours[i].group, visit[0] = detours[i].group | -visit[0], 1
@@ -190,38 +216,56 @@ cdef inline Py_ssize_t keep_first_detours(
     return kept
 
 
+cdef inline void step_detours(
+    const Trial* trial, const Block* block, const Node** at, Detour** going, Py_ssize_t count,
+    int32_t* sides, int32_t* steps, const kind* like,
+) noexcept nogil:
+    """Each reads its donor where the node's column is in its group, and else its own row."""
+    cdef size_t places[LANES]
+    cdef Py_ssize_t first = 0, i
+    cdef const Detour* detour
+    cdef Nodes nodes
+    cdef ints right
+    while first < count:
+        transpose_records(<const void**>at + first, <ints*>&nodes)
+        for i in range(LANES):
+            detour = going[first + i]
+            places[i] = <size_t>detour.place + (group_at(trial, at[first + i]) == detour.group)
+            stay_scalar()
+        right = sides_at(trial, block, at + first, &nodes, places, like)
+        (<ints*>(sides + first))[0] = -right
+        (<ints*>(steps + first))[0] = lanes_steps(&nodes, right)
+        advance_pointers(at + first, lanes_steps(&nodes, right))
+        first += LANES
+    for i in range(count):
+        prefetch(at[i])
+
+
 cdef inline void follow_detours(
     const Trial* trial, const Block* block, Detour* detours, Py_ssize_t n_detours, const kind* like
 ) noexcept nogil:
     """Moves each detour's turn on to its last, and adds up the rises in error."""
-    cdef const Node* at[N_DETOURS]
-    cdef Detour* going[N_DETOURS]
-    cdef const Node* onward[N_DETOURS]
-    cdef Detour* went[N_DETOURS]
-    cdef Py_ssize_t count = n_detours, i, kept, _
-    cdef uint32_t side
+    cdef const Node* at[N_DETOURS + LANES]
+    cdef Detour* going[N_DETOURS + LANES]
+    cdef int32_t sides[N_DETOURS + LANES]
+    cdef int32_t steps[N_DETOURS + LANES]
+    cdef Py_ssize_t count = 0, i, kept, _
     cdef const Node* node
-    cdef int32_t steps[N_DETOURS]
-    for i in range(count):
+    for i in range(n_detours):
         node = <const Node*>(detours[i].turn & ~1)
-        steps[i], went[i] = node.children[detours[i].turn & 1], detours + i
-        onward[i] = node + steps[i]
+        at[count], going[count] = node + node.children[detours[i].turn & 1], detours + i
+        count += at[count] != node
     while count:
+        for i in range(count, count + LANES):
+            at[i], going[i] = trial.splits.nodes, detours
+        for _ in range(STEPS):
+            step_detours(trial, block, at, going, count, sides, steps, like)
         kept = 0
-        for i in range(count):  # into other arrays, so that no load waits for these stores
-            at[kept], going[kept] = onward[i], went[i]
+        for i in range(count):
+            going[i].turn = <uintptr_t>at[i] + sides[i]
+            at[kept], going[kept] = at[i], going[i]
             kept += steps[i] != 0
         count = kept
-        for _ in range(FREE_STEPS):
-            for i in range(count):
-                at[i] += at[i].children[detour_side(trial, block, at[i], going[i], like)]
-                prefetch(at[i])
-        for i in range(count):
-            node, went[i] = at[i], going[i]
-            side = detour_side(trial, block, node, going[i], like)
-            steps[i], going[i].turn = node.children[side], <uintptr_t>node + side
-            onward[i] = node + steps[i]
-            prefetch(onward[i])
     for i in range(n_detours):
         trial.rises[detours[i].group] += error_of(
             trial, detours[i].turn, block.rows[detours[i].place]
@@ -244,7 +288,7 @@ cdef int try_rows(
         scratch.detours.used = 0
         find_detours(trial, &block, &scratch.detours, like)
         detours, n_detours = <Detour*>scratch.detours.data, scratch.detours.used // sizeof(Detour)
-        n_detours = keep_first_detours(trial, detours, n_detours, visits, like)
+        n_detours = keep_first_detours(trial, detours, n_detours, visits)
         n_passes = (n_detours + N_DETOURS - 1) // N_DETOURS
         for i in range(n_passes):
             first, last = n_detours * i // n_passes, n_detours * (i + 1) // n_passes
@@ -267,8 +311,6 @@ cdef int run_trial(
     shuffled[n_rows] = shuffled[0]
     if trial.source.matrix == NULL:
         return try_rows(trial, scratch, shuffled, n_rows, <const Sparse*>NULL)
-    if trial.is_plain:
-        return try_rows(trial, scratch, shuffled, n_rows, <const Plain*>NULL)
     return try_rows(trial, scratch, shuffled, n_rows, <const Dense*>NULL)
 
 
@@ -299,8 +341,6 @@ def add_rises(
         return
     if min(rows.min(), groups.min()) < 0 or rows.max() >= n_all or groups.max() >= len(rises):
         raise IndexError("a row or group is out of range")
-    trial.is_plain = not (trial.source.has_missing or trial.source.n_codes or trial.splits.n_exact)
-    trial.is_plain &= np.array_equal(groups, np.arange(len(groups)))
     try:
         with nogil:
             run_trial(&trial, &scratch, listed, n_rows, seed)

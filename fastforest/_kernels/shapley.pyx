@@ -74,17 +74,16 @@ cdef inline void find_sides(const Job* job, const Node* at, double* rights) noex
     cdef Py_ssize_t column = node.feature & FEATURE_MASK, count = job.count, i
     cdef const float* values = job.tile + column * job.block_rows
     cdef Codes codes = job.source.codes[column]
-    cdef int32_t row
     cdef float value
     if codes.count or node.feature >> EXACT_BIT & 1:
         for i in range(count):
-            row, value = job.first_row + i, values[i]
+            value = values[i]
             if codes.count:
                 value = place_of(&job.splits, codes, value)
-            rights[i] = side_of(&job.source, &job.splits, at, value, &row)
+            rights[i] = side_of(&job.source, &job.splits, at, value, job.first_row + i)
     else:
         for i in range(count):
-            rights[i] = <int32_t>goes_right(&node, values[i], True)
+            rights[i] = <int32_t>goes_right(&node, values[i])
 
 
 cdef inline void enter_split(const Job* job, Level* level) noexcept nogil:

@@ -15,7 +15,6 @@ cdef struct Source:
     int mark_bits
     const Codes* codes
     Py_ssize_t n_columns, n_codes
-    bint has_missing
 
 cdef struct Splits:
     const Node* nodes
@@ -71,9 +70,9 @@ cdef inline uint32_t exact_side(
 
 
 cdef inline uint32_t side_of(
-    const Source* source, const Splits* splits, const Node* node, float value, const int32_t* row
+    const Source* source, const Splits* splits, const Node* node, float value, Py_ssize_t row
 ) noexcept nogil:
     """1 for right. `value` is the row's cell, rounded and in the tree's order."""
     if needs_exact_value(node, value):
-        return exact_side(source.cells, splits, node, row[0])
-    return goes_right(node, value, True)
+        return exact_side(source.cells, splits, node, row)
+    return goes_right(node, value)

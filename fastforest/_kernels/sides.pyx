@@ -29,7 +29,6 @@ cdef class Reader:
         source.matrix = <const float*>optional_address(
             matrix, np.float32, cells.n_rows * cells.n_columns
         )
-        source.has_missing = matrix is None or np.isnan(matrix.min())
         self.kept = table, codes, mark_cells(source) if matrix is None else matrix
 
 

@@ -19,7 +19,7 @@ from ..lanes cimport (
     switch,
     transpose_records,
 )
-from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_exact_values
+from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_exact_values, lanes_steps
 from ..sides cimport exact_side
 from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
 
@@ -102,7 +102,7 @@ cdef inline void take_step(
         ties = lanes_needing_exact_values(&nodes, values) if any_exact else 0
         if ties:
             right = settle_ties(walk, block, trees, lanes, first, ties, right)
-        steps = (nodes.right & right) | (nodes.left & ~right)
+        steps = lanes_steps(&nodes, right)
         advance_pointers(lanes.nodes + first, steps)
         if marks:
             (<ints*>(lanes.marks + first))[0] = (
