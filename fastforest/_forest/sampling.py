@@ -10,6 +10,12 @@ from fastforest._kernels.sampling import alias_table, draw_bag
 
 SHARE_WITHOUT_REPLACEMENT = 0.632
 """As many distinct rows as a bootstrap has."""
+HEAVY_RATE = 2.0
+"""Draws of a heavy row in a bag, on average and at most. It is then out of one bag in seven.
+
+A weight in the criterion hardly moves a tree whose leaves are pure; being in the bag does. At 1,
+balanced class weights gave a 10% minority 6% of the recall that no limit adds, and at 2, 68%.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +102,9 @@ def plan_sampling(
 ) -> tuple[Sampler, np.ndarray | None]:
     """The sampler, and the weight that each draw of a row carries into the criterion.
 
-    A row's expected influence on a tree is proportional to its weight. A light row is drawn less
-    often; a heavy one is drawn at the ordinary rate, so that it is still out of bag at times,
-    and carries the rest. Rows of weight zero are as good as absent.
+    A row's expected influence on a tree is proportional to its weight. Rows are drawn in
+    proportion up to `HEAVY_RATE`, so that each is still out of bag at times, and a heavier one
+    carries the rest. Rows of weight zero are as good as absent.
     """
     weightless = None if weights is None or weights.all() else weights == 0
     units = None if weightless is None else np.flatnonzero(~weightless).astype(np.int32)
@@ -119,10 +125,10 @@ def plan_sampling(
         return Sampler(n_rows, n_draws, replace, units), None
     rates = weights / active.max()
     rates *= n_draws / rates.sum()
-    ordinary = max(1.0, n_draws / n_active)
-    chances = np.minimum(rates if units is None else rates[units], ordinary)
+    limit = max(HEAVY_RATE, n_draws / n_active)
+    chances = np.minimum(rates if units is None else rates[units], limit)
     sampler = Sampler(n_rows, max(1, round(chances.sum())), replace, units, chances)
-    return sampler, np.maximum(rates / ordinary, 1) if rates.max() > ordinary else None
+    return sampler, np.maximum(rates / limit, 1) if rates.max() > limit else None
 
 
 def count_draws(max_samples: float | None, n_rows: int, replace: bool) -> int:

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 
 import fastforest
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
@@ -132,6 +134,23 @@ def test_balancing_evens_the_classes_and_leaves_rare_rows_out_of_bag(mode, withi
     forest = RandomForestClassifier(60, class_weight=mode, oob_score=True, random_state=0).fit(X, y)
     assert forest.predict_proba(X[:1])[0, 1] == pytest.approx(0.5, abs=within)
     assert not np.isnan(forest.oob_decision_function_).any()
+
+
+def test_balancing_raises_a_rare_class_recall_by_most_of_what_scikit_learn_gains():
+    X, y = make_classification(12_000, n_informative=8, weights=[0.9], flip_y=0, random_state=0)
+    rare = X[3_000:][y[3_000:] == 1]
+    plain, ours, theirs = (
+        kind(60, class_weight=weights, random_state=0)
+        .fit(X[:3_000], y[:3_000])
+        .predict(rare)
+        .mean()
+        for kind, weights in [
+            (RandomForestClassifier, None),
+            (RandomForestClassifier, "balanced"),
+            (sklearn.ensemble.RandomForestClassifier, "balanced"),
+        ]
+    )
+    assert ours - plain > (theirs - plain) / 2 > 0.02
 
 
 @pytest.mark.parametrize("sampling", [{"bootstrap": False}, {}, {"replace": False}], ids=str)
