@@ -37,7 +37,7 @@ cdef object zeros = np.zeros
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = np.dtype(np.uint8)
 
 cdef enum:
-    TREE_BYTES = 1 << 16  # of trees that meet the blocks together; 1 << 18 was 1% slower
+    TREE_BYTES = 1 << 16  # of trees that meet the blocks together; more was 1% slower
     # Prefetching nodes costs a sixth when they are cached, and saves up to half when they are not.
     CACHED_BYTES = 1 << 20  # a smaller forest stays cached from call to call
     WARMED_BYTES = 1 << 13  # of its trees, that one block leaves cached for the next

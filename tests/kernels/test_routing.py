@@ -57,6 +57,19 @@ def test_rows_follow_the_nodes_of_a_forest_larger_than_the_cache(rows):
     assert_array_equal(model.apply(new), np.column_stack(leaves))
 
 
+@pytest.mark.parametrize("scale", [1, 1e-60])
+def test_sparse_rows_leave_the_path_of_zeros_where_dense_ones_do(scale):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 300)) * (random.random((900, 300)) < 0.02) * scale
+    y = random.integers(2, size=len(X))
+    dense, stored = (
+        RandomForestClassifier(30, oob_score=True, random_state=0).fit(rows, y)
+        for rows in (X, sparse.csr_array(X))
+    )
+    assert_array_equal(stored.apply(sparse.csr_array(X)), dense.apply(X))
+    assert_array_equal(stored.oob_decision_function_, dense.oob_decision_function_)
+
+
 @pytest.mark.parametrize("rows", [1, 300])
 @pytest.mark.parametrize(("below", "above"), [(1.7e9, 1.7e9 + 2), (1e-60, 3e-60), (-4e300, -2e300)])
 def test_a_threshold_that_float32_cannot_place_is_still_midway(below, above, rows):

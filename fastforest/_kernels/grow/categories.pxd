@@ -7,6 +7,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from ..hashing cimport next_normal, substream
+from ..lanes cimport add_quad
 from ..memory cimport reserve, reserve_zeros
 from ..ranks cimport Feature
 from ..search.keys cimport GATHER_ROWS, open_slot, read_keys
@@ -18,9 +19,11 @@ cdef enum:
     # Where levels explain little, more noise keeps the trees' orders apart. This share of their
     # variance gained 0.002 on flights and adult, and cost that on insteval; 100 cost it 0.009.
     EXTRA_PERCENT = 25
+    COPIES = 4  # of the sums of a few levels, so that a level's rows do not wait for one another
+    FEW_LEVELS = 256
 
 cdef struct Level:
-    double weight, squared_weight, total
+    double weight, squared_weight, total, squares
 
 cdef struct Variances:
     double mean, within, between
@@ -40,14 +43,19 @@ cdef inline double score_of(
     return score
 
 
-cdef inline double total_levels(
-    const Workspace* work, int32_t feature, const double* direction, Level* levels
-) noexcept nogil:
-    """Sums the rows' scores by level, and returns the sum of their squares."""
+cdef inline Level* total_levels(
+    Workspace* work, int32_t feature, const double* direction
+) except NULL nogil:
+    """Sums the rows' weights and scores by level."""
     cdef int32_t codes[GATHER_ROWS]
+    cdef Level terms[GATHER_ROWS]
+    cdef Py_ssize_t n_levels = work.problem.coded.features[feature].n_keys, start = 0, count, i
+    cdef Py_ssize_t n_copies = COPIES if n_levels <= FEW_LEVELS else 1, at
+    cdef Level* levels = <Level*>reserve_zeros(
+        &work.buffers.levels, n_copies * n_levels * sizeof(Level)
+    )
     cdef const Row* rows = work.sapling.rows
-    cdef Py_ssize_t start = 0, count, i
-    cdef double weight, score, squares = 0
+    cdef double weight, score
     cdef Slot slot
     open_slot(&slot, feature, 0)
     slot.keys = codes
@@ -57,17 +65,19 @@ cdef inline double total_levels(
         for i in range(count):
             weight = weight_of(work, &rows[start + i])
             score = score_of(work.problem, &rows[start + i], rows, direction)
-            levels[codes[i]].weight += weight
-            levels[codes[i]].squared_weight += weight * weight
-            levels[codes[i]].total += weight * score
-            squares += weight * score * score
+            terms[i] = Level(weight, weight * weight, weight * score, weight * score * score)
+        for i in range(count):
+            at = (i & (n_copies - 1)) * n_levels + codes[i]
+            add_quad(<double*>&levels[at], <double*>&terms[i])
         start += GATHER_ROWS
-    return squares
+    for i in range((n_copies - 1) * n_levels - 1, -1, -1):
+        add_quad(<double*>&levels[i], <double*>&levels[i + n_levels])
+    return levels
 
 
-cdef inline Variances analyse(const Level* levels, Py_ssize_t count, double squares) noexcept nogil:
+cdef inline Variances analyse(const Level* levels, Py_ssize_t count) noexcept nogil:
     """A one-way analysis of variance by moments. A row drawn twice is still one observation."""
-    cdef double weight = 0, squared_weight = 0, total = 0
+    cdef double weight = 0, squared_weight = 0, total = 0, squares = 0
     cdef double explained = 0, fitted = 0, concentration = 0
     cdef Variances result = Variances(0, 0, 0)
     cdef Py_ssize_t code
@@ -76,6 +86,7 @@ cdef inline Variances analyse(const Level* levels, Py_ssize_t count, double squa
             weight += levels[code].weight
             squared_weight += levels[code].squared_weight
             total += levels[code].total
+            squares += levels[code].squares
             explained += levels[code].total ** 2 / levels[code].weight
             fitted += levels[code].squared_weight / levels[code].weight
             concentration += levels[code].weight ** 2
@@ -104,14 +115,14 @@ cdef inline int order_levels(Workspace* work, int32_t index, int32_t* orders) ex
     cdef const Feature* feature = &problem.coded.features[index]
     cdef Py_ssize_t count = feature.n_keys, code, placed = 0
     cdef uint64_t stream = substream(work.sapling.seed, index)
-    cdef Level* levels = <Level*>reserve_zeros(&work.buffers.levels, count * sizeof(Level))
     cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 3 * count * sizeof(uint64_t))
     cdef double* effects = <double*>(items + 2 * count)
     cdef double* direction = <double*>reserve(&work.buffers.terms, problem.width * sizeof(double))
     cdef bint is_scalar = problem.width == (2 if problem.labels != NULL else 1)
     for code in range(problem.width):  # several classes or outputs are projected at random
         direction[code] = code + 1 if is_scalar else next_normal(&stream)
-    cdef Variances fit = analyse(levels, count, total_levels(work, index, direction, levels))
+    cdef const Level* levels = total_levels(work, index, direction)
+    cdef Variances fit = analyse(levels, count)
     orders += feature.first_code
     for code in range(count):
         orders[code] = NOWHERE

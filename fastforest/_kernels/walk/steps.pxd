@@ -22,6 +22,7 @@ from ..lanes cimport (
 from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_exact_values, lanes_steps
 from ..sides cimport exact_side
 from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
+from .zeros cimport WORD_BITS, follow_zeros
 
 cdef enum:
     LATER_STEPS = 3  # between two looks at which lanes have arrived; 4 was 2% slower, and 6 was 6%
@@ -38,8 +39,12 @@ cdef inline void start_lanes(
     cdef const uint8_t* in_bag = walk.in_bag
     cdef size_t row_bytes = walk.row_bytes
     root += walk.forest.trees[tree].splits.root
-    for row in range(n_rows):
-        lanes.nodes[count + row] = root
+    cdef const Node** starts = lanes.nodes + count
+    if walk.cells.starts != NULL and walk.row_bits >= WORD_BITS:
+        follow_zeros(walk, block, root, starts)
+    else:
+        for row in range(n_rows):
+            starts[row] = root
     if in_bag == NULL:
         for row in range(n_rows):
             lanes.places[count + row] = first
@@ -47,8 +52,9 @@ cdef inline void start_lanes(
         lanes.count += n_rows
         return
     in_bag += tree * walk.bag_bytes
-    for bit in range(block.start - walk.start, block.start - walk.start + n_rows):
-        lanes.places[count], lanes.ends[first.lane] = first, 0
+    for row in range(n_rows):
+        bit = block.start - walk.start + row
+        lanes.nodes[count], lanes.places[count], lanes.ends[first.lane] = starts[row], first, 0
         first = Place(first.row + row_bytes, first.lane + 1)
         count += ~in_bag[bit >> 3] >> (bit & 7) & 1
     lanes.count = count
