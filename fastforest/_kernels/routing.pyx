@@ -29,7 +29,14 @@ from .walk.state cimport (
     Walk,
 )
 from .walk.steps cimport descend, start_lanes
-from .walk.tiles cimport order_categories, plan_tiles, take_codes, tile_dense, tile_size, tile_stored
+from .walk.tiles cimport (
+    order_categories,
+    plan_tiles,
+    take_codes,
+    tile_dense,
+    tile_size,
+    tile_stored,
+)
 
 import numpy as np
 

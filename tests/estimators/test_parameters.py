@@ -138,12 +138,9 @@ def test_balancing_evens_the_classes_and_leaves_rare_rows_out_of_bag(mode, withi
 
 def test_balancing_raises_a_rare_class_recall_by_most_of_what_scikit_learn_gains():
     X, y = make_classification(12_000, n_informative=8, weights=[0.9], flip_y=0, random_state=0)
-    rare = X[3_000:][y[3_000:] == 1]
+    X, y, rare = X[:3_000], y[:3_000], X[3_000:][y[3_000:] == 1]
     plain, ours, theirs = (
-        kind(60, class_weight=weights, random_state=0)
-        .fit(X[:3_000], y[:3_000])
-        .predict(rare)
-        .mean()
+        kind(60, class_weight=weights, random_state=0).fit(X, y).predict(rare).mean()
         for kind, weights in [
             (RandomForestClassifier, None),
             (RandomForestClassifier, "balanced"),
