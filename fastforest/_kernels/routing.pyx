@@ -163,6 +163,7 @@ cdef class Router:
             total += forest.categories[index].n_codes
         for index, tree in enumerate(trees):
             view_tree(tree, total, &forest.trees[index].splits, &forest.trees[index].leaves)
+            forest.trees[index].is_pure = tree.labels is not None and len(tree.values) == 0
             if forest.trees[index].splits.count == 0:
                 forest.trees[index].splits.nodes = &LONE_LEAF
         forest.n_used = forest.n_columns

@@ -65,9 +65,10 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
     place_rows(work, bag, sapling.rows)
     sapling.weight = weight_of_rows(work, sapling.rows, bag.n_rows)
     sapling.features = <int32_t*>reserve(&work.buffers.tree_features, n_features * sizeof(int32_t))
-    shuffle_features(
-        sapling.features, n_features, problem.rules.max_features_per_tree, substream(bag.seed, -2)
-    )
+    cdef int32_t n_shuffled = problem.rules.max_features_per_tree
+    if problem.rules.max_features < n_shuffled == n_features:
+        n_shuffled = 0  # all are kept, and each node shuffles those that it draws
+    shuffle_features(sapling.features, n_features, n_shuffled, substream(bag.seed, -2))
     if problem.coded.n_codes:
         sapling.orders = <int32_t*>reserve_zeros(
             &work.buffers.orders, problem.coded.n_codes * sizeof(int32_t)

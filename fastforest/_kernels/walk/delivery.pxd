@@ -1,7 +1,7 @@
 """Hands the leaves that a block reached in one tree to the output."""
 from libc.stdint cimport int32_t, uintptr_t
 
-from ..lanes cimport add_pair
+from ..lanes cimport BATCH, add_pair
 from ..nodes cimport Node
 from ..sides cimport Leaves
 from .state cimport LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
@@ -45,6 +45,22 @@ cdef inline Py_ssize_t leaf_at(const Tree* tree, uintptr_t end) noexcept nogil:
     return leaf if tree.leaves.labels == NULL else tree.leaves.labels[leaf]
 
 
+cdef inline void add_votes(
+    const Tree* tree, const uintptr_t* ends, Py_ssize_t count, Py_ssize_t width, double* out
+) noexcept nogil:
+    """For a tree whose leaves each hold one class, as most full trees' do."""
+    cdef size_t labels[BATCH]
+    cdef Py_ssize_t i
+    while count >= BATCH:
+        for i in range(BATCH):
+            labels[i] = leaf_at(tree, ends[i])
+        for i in range(BATCH):
+            out[i * width + labels[i]] += 1
+        ends, out, count = ends + BATCH, out + BATCH * width, count - BATCH
+    for i in range(count):
+        out[i * width + leaf_at(tree, ends[i])] += 1
+
+
 cdef inline void add_to_lone_row(
     const Walk* walk, const Tree* trees, Py_ssize_t n_trees, const uintptr_t* ends
 ) noexcept nogil:
@@ -73,11 +89,14 @@ cdef inline void deliver(
     cdef bint has_gaps = walk.in_bag != NULL
     if walk.sink != SUMS:
         first += index * (walk.stop - walk.start)
+    cdef double* out = <double*>walk.out + first * width
+    if whole.is_pure and walk.sink != LEAVES and not has_gaps:
+        add_votes(&whole, ends, count, width, out)
+        return
     for i in range(count):
         leaves[i] = leaf_at(
             &whole, <uintptr_t>whole.splits.nodes if has_gaps and ends[i] == 0 else ends[i]
         )
-    cdef double* out = <double*>walk.out + first * width
     if walk.sink == LEAVES:
         for i in range(count):
             (<int32_t*>walk.out)[first + i] = leaves[i] | -(ends[i] == 0)

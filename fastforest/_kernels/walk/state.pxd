@@ -19,6 +19,7 @@ cdef enum Layout:  # of a tile
 cdef struct Tree:
     Splits splits
     Leaves leaves
+    bint is_pure  # every leaf's label is a class
 
 cdef struct Category:
     int32_t column, first_code, n_codes

@@ -150,6 +150,7 @@ cdef inline void descend(
 ) noexcept nogil:
     """Until all have arrived. The first look comes after `steps`."""
     cdef Py_ssize_t i, _
+    cdef int later_steps = min(<int>LATER_STEPS, 1 + steps // 2)
     while lanes.count:
         for i in range(lanes.count, lanes.count + PADDING):  # spare lanes fill the last vector
             lanes.nodes[i], lanes.places[i] = trees.splits.nodes, Place(0, MAX_LANES)
@@ -157,4 +158,4 @@ cdef inline void descend(
             take_step(walk, block, trees, lanes, switch is On, False)
         take_step(walk, block, trees, lanes, switch is On, True)
         drop_arrivals(lanes)
-        steps = LATER_STEPS
+        steps = later_steps
