@@ -90,8 +90,8 @@ def _one_mapping_each(class_weight: Any, n_outputs: int) -> list[Mapping[Any, An
         )
     if len(mappings) != n_outputs:
         raise ValueError(
-            "For multi-output, class_weight should be a list of dicts, and the number of elements "
-            f"in class_weight should match number of outputs: got {len(mappings)} for {n_outputs}."
+            f"class_weight needs a list of dicts, one for each of {n_outputs} outputs, but has "
+            f"{len(mappings)}."
         )
     return mappings
 

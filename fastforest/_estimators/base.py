@@ -143,8 +143,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             return self._forest
         except AttributeError:
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
-                "appropriate arguments before using this estimator."
+                f"This {type(self).__name__} instance is not fitted yet. Call `fit` first."
             ) from None
 
     def _table(self, X: Any) -> Table:

@@ -64,11 +64,14 @@ class Ensemble(Model):
             return
         if self.max_samples is not None:
             raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
-                "`bootstrap=True` or set `max_sample=None`."
+                f"max_samples={self.max_samples!r} says how many rows are drawn, but "
+                "bootstrap=False draws none. Set bootstrap=True."
             )
         if self.oob_score:
-            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+            raise ValueError(
+                "oob_score needs rows that are out of bag, but bootstrap=False leaves out none. "
+                "Set bootstrap=True."
+            )
         if self._permutes():
             raise ValueError(
                 "importance='permutation' is measured on the rows that each tree left out, but "

@@ -91,8 +91,8 @@ def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: O
     """Refuses, before any tree is grown, what could not be scored afterwards."""
     if classes is not None and len(classes) > 1 and max(map(len, classes)) > 2:
         raise ValueError(
-            "The type of target cannot be used to compute OOB estimates: several outputs must "
-            "each have two classes. Set oob_score=False."
+            "oob_score needs two classes in each of several outputs, but one has "
+            f"{max(map(len, classes))}. Set oob_score=False."
         )
     if not isinstance(scoring, str) or outputs.width > REHEARSED_WIDTH:
         return

@@ -142,11 +142,9 @@ def _directions(given: Any, outputs: Outputs, schema: Schema) -> np.ndarray | No
     if given is None:
         return None
     if len(outputs.sizes) > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+        raise ValueError(f"monotonic_cst needs one output, but y has {len(outputs.sizes)}.")
     if outputs.width > 2:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification."
-        )
+        raise ValueError(f"monotonic_cst needs two classes, but y has {outputs.width}.")
     if isinstance(given, Mapping):
         names = schema.names or ()
         if unknown := set(given) - set(names):
@@ -155,13 +153,9 @@ def _directions(given: Any, outputs: Outputs, schema: Schema) -> np.ndarray | No
     directions = np.asarray(given)
     if directions.shape != (schema.n_columns,):
         shape = len(directions) if directions.ndim == 1 else directions.shape
-        raise ValueError(
-            f"monotonic_cst has shape {shape} but the input data X has {schema.n_columns} features."
-        )
+        raise ValueError(f"monotonic_cst has shape {shape}, but X has {schema.n_columns} columns.")
     if directions.dtype.kind not in "biuf" or not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(
-            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {given!r}."
-        )
+        raise ValueError(f"monotonic_cst takes -1, 0 or 1 for each column, not {given!r}.")
     if len(clashes := np.flatnonzero(directions * schema.n_codes)):
         raise ValueError(
             f"monotonic_cst constrains column {schema.labels[clashes[0]]!r}, whose categories "

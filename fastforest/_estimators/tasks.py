@@ -126,12 +126,10 @@ class Regressor(RegressorMixin, Model):
         targets = read_targets(y, count, warn_on_column=self._is_ensemble)
         if self.criterion == "poisson" and targets.min() < 0:
             raise ValueError(
-                "Some value(s) of y are negative which is not allowed for Poisson regression."
+                f"criterion='poisson' needs counts, but y has the negative value {targets.min():g}."
             )
         if self.criterion == "poisson" and not targets.any():
-            raise ValueError(
-                "Sum of y is not strictly positive which is necessary for Poisson regression."
-            )
+            raise ValueError("criterion='poisson' needs a positive count, but y is all zero.")
         return None, targets
 
     def predict(self, X: Any) -> Any:

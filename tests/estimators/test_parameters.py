@@ -8,6 +8,7 @@ import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.exceptions import NotFittedError
 
 import fastforest
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
@@ -157,6 +158,27 @@ def test_a_rows_influence_follows_its_weight(sampling):
         np.zeros((600, 1)), y, 1 + 2 * y
     )
     assert forest.predict([[0]])[0] == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "cause"),
+    [
+        (RandomForestRegressor(bootstrap=False, max_samples=2), [0, 1, 2], "max_samples=2 says"),
+        (RandomForestRegressor(bootstrap=False, oob_score=True), [0, 1, 2], "oob_score needs rows"),
+        (RandomForestRegressor(criterion="poisson"), [1, -2, 3], "negative value -2"),
+        (RandomForestRegressor(criterion="poisson"), [0, 0, 0], "all zero"),
+        (RandomForestRegressor(monotonic_cst=[1]), np.eye(3), "one output, but y has 3"),
+        (RandomForestRegressor(monotonic_cst=[1, 1]), [0, 1, 2], "shape 2, but X has 1"),
+        (RandomForestRegressor(monotonic_cst=[2]), [0, 1, 2], "-1, 0 or 1"),
+        (RandomForestClassifier(monotonic_cst=[1]), [0, 1, 2], "two classes, but y has 3"),
+        (RandomForestClassifier(oob_score=True), [[0, 0], [1, 1], [2, 0]], "one has 3"),
+    ],
+)
+def test_a_parameter_that_does_not_fit_the_others_or_the_data_is_named(model, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit([[0], [1], [2]], y)
+    with pytest.raises(NotFittedError, match="Call `fit` first"):
+        _ = model.feature_importances_
 
 
 def test_random_state_takes_seeds_and_generators(any_forest, noisy, answers):
