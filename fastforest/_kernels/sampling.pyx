@@ -4,7 +4,8 @@ from libc.string cimport memset
 
 from .arrays cimport address, optional_address, take_array
 from .hashing cimport as_fraction, next_below, next_word, substream
-from .memory cimport Buffer, extend, release_all, reserve, reserve_zeros
+from .lanes cimport BATCH, stay_scalar
+from .memory cimport Buffer, extend, release_all, reserve
 from .sorting cimport item, key_of, sort_items
 
 import numpy as np
@@ -14,6 +15,7 @@ cdef object INT32 = np.dtype(np.int32)
 cdef enum:
     SORTED_SHARE = 16  # with fewer draws than units / 16, sorting them beats counting
     SMALL_BAG = 2048  # drawn in less time than it takes to hand the GIL over
+    DRAWN_AHEAD = 128  # so that the cache misses of their counts overlap
 
 cdef struct Scratch:
     Buffer work, units, counts
@@ -92,13 +94,16 @@ cdef int draw(
     Scratch* scratch, const Urn* urn, uint64_t seed, Py_ssize_t n_draws, bint replace
 ) except -1 nogil:
     cdef Py_ssize_t room = min(n_draws, <Py_ssize_t>urn.n_units) + 1, found
+    cdef bint is_few = n_draws < urn.n_units // SORTED_SHARE
     cdef int32_t* units = <int32_t*>extend(&scratch.units, room * sizeof(int32_t))
-    cdef int32_t* counts = <int32_t*>extend(&scratch.counts, room * sizeof(int32_t))
+    cdef int32_t* counts = <int32_t*>extend(
+        &scratch.counts, (room if is_few else <size_t>urn.n_units + BATCH) * sizeof(int32_t)
+    )
     cdef uint64_t stream = substream(~seed, 0)
-    if n_draws < urn.n_units // SORTED_SHARE:
+    if is_few:
         found = draw_few(scratch, urn, stream, n_draws, replace, units, counts)
     elif replace:
-        found = draw_many(scratch, urn, stream, n_draws, units, counts)
+        found = draw_many(urn[0], stream, n_draws, units, counts)
     else:
         found = select_many(urn, stream, n_draws, units, counts)
     scratch.units.used = scratch.counts.used = found * sizeof(int32_t)
@@ -106,16 +111,28 @@ cdef int draw(
 
 
 cdef Py_ssize_t draw_many(
-    Scratch* scratch, const Urn* urn, uint64_t stream, Py_ssize_t n_draws, int32_t* units,
-    int32_t* counts,
-) except -1 nogil:
-    cdef int32_t* tally = <int32_t*>reserve_zeros(&scratch.work, urn.n_units * sizeof(int32_t))
-    cdef Py_ssize_t i, _, found = 0
-    for _ in range(n_draws):
-        tally[next_unit(urn, &stream)] += 1
-    for i in range(urn.n_units):
-        units[found], counts[found] = i, tally[i]
-        found += tally[i] > 0
+    Urn urn, uint64_t stream, Py_ssize_t n_draws, int32_t* units, int32_t* counts
+) noexcept nogil:
+    """Counts each unit's draws, and then closes the gaps."""
+    cdef uint32_t drawn[DRAWN_AHEAD]
+    cdef int32_t batch[BATCH]
+    cdef Py_ssize_t i, size, start = 0, found = 0
+    memset(counts, 0, (<size_t>urn.n_units + BATCH) * sizeof(int32_t))
+    while n_draws:
+        size = min(n_draws, <Py_ssize_t>DRAWN_AHEAD)
+        for i in range(size):
+            drawn[i] = next_unit(&urn, &stream)
+            stay_scalar()
+        for i in range(size):
+            counts[drawn[i]] += 1
+        n_draws -= size
+    while start < urn.n_units:
+        for i in range(BATCH):
+            batch[i] = counts[start + i]
+        for i in range(BATCH):
+            units[found], counts[found] = start + i, batch[i]
+            found += batch[i] != 0
+        start += BATCH
     return found
 
 

@@ -40,9 +40,13 @@ cdef inline int attach(Workspace* work, const Sapling* sapling) except -1 nogil:
     return 0
 
 
-cdef inline bint may_split(const Problem* problem, const Task* task) noexcept nogil:
-    return (task.stop - task.start >= problem.rules.min_samples_split) & (
-        task.depth < problem.rules.max_depth
+cdef inline bint may_split(const Workspace* work, const Task* task) noexcept nogil:
+    """Without a branch, since a child is as likely to be a leaf as not."""
+    cdef const Row* rows = work.sapling.rows
+    return (
+        (task.stop - task.start >= work.problem.rules.min_samples_split)
+        & (task.depth < work.problem.rules.max_depth)
+        & ((not work.node.has_labels) | (rows[task.start].tag != rows[task.stop - 1].tag))
     )
 
 
@@ -99,14 +103,14 @@ cdef inline int grow_depth_first(Workspace* work, Task task, bint once) except -
     cdef Buffer* stack = &work.buffers.tasks
     cdef Proposal proposal
     cdef int side
-    if not may_split(work.problem, &task):
+    if not may_split(work, &task):
         return 0
     while True:
         if propose(work, &task, &proposal):
             (<Split*>extend(&work.buffers.splits, sizeof(Split)))[0] = proposal.split
             for side in range(1, -1, -1):
                 (<Task*>extend(stack, sizeof(Task)))[0] = proposal.children[side]
-                stack.used -= sizeof(Task) * (not may_split(work.problem, &proposal.children[side]))
+                stack.used -= sizeof(Task) * (not may_split(work, &proposal.children[side]))
         if once or stack.used == 0:
             return 0
         stack.used -= sizeof(Task)
@@ -115,7 +119,7 @@ cdef inline int grow_depth_first(Workspace* work, Task task, bint once) except -
 
 cdef inline int push_proposal(Workspace* work, const Task* task) except -1 nogil:
     cdef Proposal proposal
-    if not (may_split(work.problem, task) and propose(work, task, &proposal)):
+    if not (may_split(work, task) and propose(work, task, &proposal)):
         return 0
     cdef Py_ssize_t at = work.buffers.tasks.used // sizeof(Proposal)
     cdef Proposal* heap = <Proposal*>extend(&work.buffers.tasks, sizeof(Proposal)) - at

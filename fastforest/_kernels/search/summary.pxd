@@ -29,14 +29,12 @@ cdef enum:
 
 
 cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
-    """Fills `work.node`. Returns False if all its rows have the same target."""
+    """Fills `work.node`, which has two classes or more. Returns False if its targets are equal."""
     cdef Summary* node = &work.node
     node.rows = work.sapling.rows + task.start
     node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
     node.formula = work.problem.rules.formula
     node.takes_any_cut = node.size == 2 and work.problem.splits_any_pair
-    if node.has_labels and node.rows[0].tag == node.rows[node.size - 1].tag:
-        return False
     if node.takes_any_cut and (node.has_labels or node.rows[0].value != node.rows[1].value):
         node.fits_floats, node.weight, node.lightest, node.gain_unit = True, 1, 1, 0
         return True
@@ -75,20 +73,45 @@ cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogi
     return (first + second) + (third + fourth)
 
 
-cdef inline void total_classes(Summary* node) noexcept nogil:
+cdef inline int32_t total_long_classes(Summary* node) noexcept nogil:
     cdef int32_t start = 0, stop, present = 0
-    cdef Range commonest = Range(0, 0)
-    node.weight = 0
     while start < node.size:
-        stop = class_stop(node.rows, start, node.size)
+        stop = node.class_stops[present] = class_stop(node.rows, start, node.size)
         node.totals[present] = total_weight(node.rows + start, stop - start)
-        node.weight += node.totals[present]
-        node.class_stops[present] = stop
-        node.sum_of_label[node.rows[start].tag] = present
         present += 1
-        if stop - start > commonest.stop - commonest.start:
-            commonest = Range(start, stop)
         start = stop
+    return present
+
+
+cdef inline int32_t total_short_classes(Summary* node) noexcept nogil:
+    cdef const Row* rows = node.rows
+    cdef double* totals = node.totals
+    cdef int32_t* stops = node.class_stops
+    cdef Py_ssize_t i, last = 0
+    cdef uint32_t label = rows.tag
+    cdef double total = 0
+    cdef int is_same
+    for i in range(node.size):
+        is_same, label = rows[i].tag == label, rows[i].tag
+        last += 1 - is_same
+        totals[last] = total = total * is_same + rows[i].value
+        stops[last] = i + 1
+    return last + 1
+
+
+cdef inline void total_classes(Summary* node) noexcept nogil:
+    cdef int32_t start = 0, stop, index, present, longest = 0, end = 0
+    cdef double weight = 0
+    present = total_short_classes(node) if node.size <= 12 else total_long_classes(node)
+    for index in range(present):
+        stop = node.class_stops[index]
+        weight += node.totals[index]
+        node.sum_of_label[node.rows[start].tag] = index
+        end = stop if stop - start > longest else end
+        longest = max(longest, stop - start)
+        start = stop
+    cdef Range commonest = Range(end - longest, end)
+    node.weight = weight
     node.n_sums = node.n_scored = present
     node.commonest = commonest
     node.gain_unit = 1
