@@ -42,7 +42,6 @@ typedef double double_pair VECTOR(16);
 #define BLEND(mask, x, y) ((__typeof__(x))(((ints)(mask) & (ints)(x)) | (~(ints)(mask) & (ints)(y))))
 #define if_greater(a, b, x, y) BLEND((a) > (b), x, y)
 #define if_equal(a, b, x, y) BLEND((a) == (b), x, y)
-#define unless_greater(a, b, x) ((__typeof__(x))(~((a) > (b)) & (ints)(x)))
 #define bits_of(x) ((double_bits)(x))
 #define from_bits(x) ((doubles)(x))
 #define as_floats(words) ((floats)(words))
@@ -66,8 +65,8 @@ typedef double double_pair VECTOR(16);
 #define LOAD_RECORDS(p) _mm256_loadu2_m128((const float *)(p)[4], (const float *)(p)[0])
 #define ADVANCE_HALF(p, steps, i) (((double_bits *)(p))[i] += (double_bits)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((x86_ints)(steps), i)) * sizeof(**(p)))
 #define advance_pointers(p, steps) (ADVANCE_HALF(p, steps, 0), ADVANCE_HALF(p, steps, 1))
-#define FOLD_HALVES(v, pick) v = pick(v, (ints)_mm256_permute4x64_epi64((x86_ints)v, 0x4E))
-#define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
+#define FOLD_HALVES(v, pick) v = pick(v, (__typeof__(v))_mm256_permute4x64_epi64((x86_ints)v, 0x4E))
+#define SWAPPED(v, by) ((__typeof__(v)){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
 #else
 #define LANE_NUMBERS ((ints){0, 1, 2, 3})
 #define gather_words(...) ((ints){GATHER_FOUR(0, __VA_ARGS__)})
@@ -78,7 +77,7 @@ typedef double double_pair VECTOR(16);
 #define LOAD_RECORDS(p) (*(const floats *)(p)[0])
 #define advance_pointers(p, steps) ((p)[0] += (steps)[0], (p)[1] += (steps)[1], (p)[2] += (steps)[2], (p)[3] += (steps)[3])
 #define FOLD_HALVES(v, pick)
-#define SWAPPED(v, by) ((ints){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
+#define SWAPPED(v, by) ((__typeof__(v)){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
 #endif
 
 #define FOLD(v, pick) FOLD_HALVES(v, pick); v = pick(v, SWAPPED(v, 2)); v = pick(v, SWAPPED(v, 1))
@@ -88,6 +87,10 @@ static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0];
 #if defined(__SSE2__)
 #define larger_floats(a, b) ((floats)X86(max_ps)(a, b))
 #define larger_doubles(a, b) ((doubles)X86(max_pd)(a, b))
+#define smaller_floats(a, b) ((floats)X86(min_ps)(b, a))
+#define smaller_doubles(a, b) ((doubles)X86(min_pd)(b, a))
+/* Written with operators, GCC makes this a blend, which is twice as slow. */
+#define unless_greater(a, b, x) ((__typeof__(x))X86(andnot_ps)((floats)((a) > (b)), (floats)(x)))
 #define lane_bits(mask) ((unsigned)X86(movemask_ps)((floats)(mask)))
 #define wide_lane_bits(mask) ((unsigned)X86(movemask_pd)((doubles)(mask)))
 #define PAIR_UP(half, a, b) X86(unpack##half##_ps)(a, b)
@@ -96,10 +99,14 @@ static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0];
 #define PAIR_UP_lo(a, b) ((floats){(a)[0], (b)[0], (a)[1], (b)[1]})
 #define PAIR_UP_hi(a, b) ((floats){(a)[2], (b)[2], (a)[3], (b)[3]})
 #define larger_floats(a, b) if_greater(a, b, a, b)
-#define larger_doubles(a, b) if_greater(a, b, a, b)
+#define larger_doubles larger_floats
+#define smaller_floats(a, b) if_greater(a, b, b, a)
+#define smaller_doubles smaller_floats
+#define unless_greater(a, b, x) ((__typeof__(x))(~((a) > (b)) & (ints)(x)))
 static inline unsigned lane_bits(ints m) { m &= (ints){1, 2, 4, 8}; return m[0] | m[1] | m[2] | m[3]; }
 #define wide_lane_bits(mask) ((lane_bits((ints)(mask)) >> 1) & 3)
 #endif
+static inline float largest_float(floats v) { FOLD(v, larger_floats); return v[0]; }
 #define lanes_at_least(a, b) lane_bits((a) >= (b))
 #define lanes_equal(a, b) lane_bits((a) == (b))
 #define wide_lanes_at_least(a, b) wide_lane_bits((a) >= (b))
@@ -141,7 +148,10 @@ typedef struct { double entries[2]; } double_pair;
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats
 #define larger_ints larger_floats
-#define smaller_ints(a, b) if_greater(a, b, b, a)
+#define smaller_floats(a, b) if_greater(a, b, b, a)
+#define smaller_doubles smaller_floats
+#define smaller_ints smaller_floats
+#define largest_float(v) (v)
 #define largest_int(v) (v)
 #define smallest_int(v) (v)
 #define lanes_at_least(a, b) ((unsigned)((a) >= (b)))

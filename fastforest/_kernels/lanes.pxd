@@ -25,14 +25,18 @@ cdef extern from "lanes.h" nogil:
     ints ints_if_equal "if_equal"(ints a, ints b, ints then, ints otherwise)
     ints ints_if_greater "if_greater"(ints a, ints b, ints then, ints otherwise)
     ints ints_if_floats_greater "if_greater"(floats a, floats b, ints then, ints otherwise)
+    ints ints_if_doubles_greater "if_greater"(doubles a, doubles b, ints then, ints otherwise)
     ints ints_if_floats_equal "if_equal"(floats a, floats b, ints then, ints otherwise)
     floats floats_unless_greater "unless_greater"(ints a, ints b, floats value)
     doubles doubles_unless_greater "unless_greater"(ints a, ints b, doubles value)
 
     floats larger_floats(floats, floats)
     doubles larger_doubles(doubles, doubles)
+    floats smaller_floats(floats, floats)
+    doubles smaller_doubles(doubles, doubles)
     ints larger_ints(ints, ints)
     ints smaller_ints(ints, ints)
+    float largest_float(floats)
     int32_t largest_int(ints)
     int32_t smallest_int(ints)
 
@@ -124,7 +128,10 @@ cdef inline reals larger(reals a, reals b) noexcept nogil:
 
 
 cdef inline reals smaller(reals a, reals b) noexcept nogil:
-    return if_greater(a, b, b, a)
+    if reals is floats:
+        return smaller_floats(a, b)
+    else:
+        return smaller_doubles(a, b)
 
 
 cdef inline reals if_greater(
@@ -134,6 +141,14 @@ cdef inline reals if_greater(
         return floats_if_greater(a, b, then, otherwise)
     else:
         return doubles_if_greater(a, b, then, otherwise)
+
+
+cdef inline ints ints_if_below(reals a, reals b, ints then, ints otherwise) noexcept nogil:
+    """A double's lane covers two ints, as in `keys_beside`."""
+    if reals is floats:
+        return ints_if_floats_greater(b, a, then, otherwise)
+    else:
+        return ints_if_doubles_greater(b, a, then, otherwise)
 
 
 cdef inline reals unless_greater(ints a, ints b, reals value) noexcept nogil:
@@ -162,6 +177,8 @@ cdef inline ints keys_beside(const reals* like, const int32_t* keys) noexcept no
 cdef inline double largest(reals vector) noexcept nogil:
     cdef double top = lane(&vector, 0)
     cdef int i
-    for i in range(1, lanes_in(&vector)):
+    if reals is floats:
+        top = largest_float(vector)
+    for i in range(0 if reals is floats else WIDE_LANES):
         top = max(top, lane(&vector, i))
     return top

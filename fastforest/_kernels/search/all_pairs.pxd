@@ -1,5 +1,5 @@
 """Small nodes: each lane takes a candidate key and sums the rows at or below it. No sort."""
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
 from ..lanes cimport (
     LANE_NUMBERS,
@@ -8,32 +8,26 @@ from ..lanes cimport (
     Off,
     On,
     all_ints,
-    at_least,
     floats,
     ints,
+    ints_if_below,
     keys_beside,
     lane,
     lanes_in,
     larger,
     largest,
-    lowest_bit,
     padded,
     reals,
     set_lane,
+    smaller_ints,
+    smallest_int,
     spread,
+    stay_scalar,
     switch,
     unless_greater,
 )
 from ..memory cimport reserve
-from .criteria cimport (
-    DOUBLE_TIE_BITS,
-    FLOAT_TIE_BITS,
-    Layout,
-    first_contender,
-    offer,
-    score_cuts,
-    tie_slack,
-)
+from .criteria cimport DOUBLE_TIE_BITS, FLOAT_TIE_BITS, Layout, lowest_contender, offer, score_cuts
 from .state cimport (
     ROWS,
     SUMS,
@@ -139,11 +133,13 @@ cdef inline void fill_terms(const Workspace* work, reals* terms, Py_ssize_t stri
     if node.has_labels:
         for i in range(node.size):
             set_lane(terms + WEIGHT * stride, i, rows[i].value)
+            stay_scalar()
         return
     for i in range(node.size):
         weight = drawn_weight(weights, &rows[i])
         set_lane(terms + WEIGHT * stride, i, weight)
         set_lane(terms + SUMS * stride, i, weight * ((rows[i].value - origin) * scale - centre))
+        stay_scalar()
     for output in range(1, node.n_sums):
         for i in range(node.size):
             term = drawn_weight(weights, &rows[i]) * deviation(work, &rows[i], output)
@@ -215,30 +211,32 @@ cdef inline int score_jobs(
         )
         first += JOBS
     winner.tie_bits = FLOAT_TIE_BITS if reals is floats else DOUBLE_TIE_BITS
-    at = first_contender(work, gains, largest(top), winner.tie_bits)
-    if at < 0:
+    winner.gain = largest(top)
+    if winner.gain < work.best.floor:
         return False
-    winner.slot, winner.gain = jobs[at // lanes_in(like)].slot, lane(gains, at)
-    winner.key = lowest_tie(
-        jobs, n_jobs, gains, at, winner.gain - tie_slack(node, winner.gain, winner.tie_bits)
+    pick_winner(
+        jobs, n_jobs, gains, spread(like, lowest_contender(work, winner.gain, winner.tie_bits)),
+        winner,
     )
     return True
 
 
-cdef inline int32_t lowest_tie(
-    const Job* jobs, Py_ssize_t n_jobs, const reals* gains, Py_ssize_t at, double floor
+cdef inline void pick_winner(
+    const Job* jobs, Py_ssize_t n_jobs, const reals* gains, reals floor, Winner* winner
 ) noexcept nogil:
-    """Candidates come in no order, so the lowest key among a slot's ties may come later."""
-    cdef Py_ssize_t job = at // lanes_in(gains), slot = jobs[job].slot
-    cdef int32_t key = jobs[job].candidates[at % lanes_in(gains)]
-    cdef unsigned ties
-    while job < n_jobs and jobs[job].slot == slot:
-        ties = at_least(gains[job], spread(gains, floor))
-        while ties:
-            key = min(key, jobs[job].candidates[lowest_bit(ties)])
-            ties &= ties - 1
+    """The first slot that reaches `floor`, and its lowest key that does: they come in no order."""
+    cdef ints first = all_ints(INT32_MAX), key = first, none = first
+    cdef Py_ssize_t job
+    for job in range(n_jobs):
+        first = smaller_ints(first, ints_if_below(gains[job], floor, none, all_ints(job)))
+    job = smallest_int(first)
+    winner.slot = jobs[job].slot
+    while job < n_jobs and jobs[job].slot == winner.slot:
+        key = smaller_ints(
+            key, ints_if_below(gains[job], floor, none, keys_beside(gains, jobs[job].candidates))
+        )
         job += 1
-    return key
+    winner.key = smallest_int(key)
 
 
 cdef inline int search_all_pairs(

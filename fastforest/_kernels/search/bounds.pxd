@@ -67,14 +67,14 @@ cdef inline bint could_hold_best(
 ) noexcept nogil:
     """Closer looks at one bin: the limit on rows, and a bound that is tight at the node's ends.
 
-    No row moves the imbalance by more than `reach` for each unit of its weight, so a side
+    No row moves the imbalance by more than its reach for each unit of its weight, so a side
     weighs at least imbalance / reach.
     """
     cdef const Summary* node = &work.node
     cdef const double* rows = edge + ROWS * bins.stride
     if node.counts_rows and min(rows[1], node.size - rows[0]) < node.least_rows + 1:
         return False
-    cdef double least = sqrt(bound) / (node.reach * node.weight)
+    cdef double least = sqrt(bound / node.reach_squared) / node.weight
     cdef double left = max(least, node.least_weight, edge[0] + node.lightest)
     cdef double right = max(least, node.least_weight, node.weight - edge[1] + node.lightest)
     left, right = min(left, node.weight / 2), min(right, node.weight / 2)

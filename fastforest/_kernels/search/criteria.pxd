@@ -169,14 +169,18 @@ cdef inline void offer(
     best.slot, best.key, best.gain = slot[0], key, gain
 
 
+cdef inline double lowest_contender(const Workspace* work, double top, int tie_bits) noexcept nogil:
+    """The least gain that ties with `top` and with the node's best so far."""
+    return max(work.best.floor, top - tie_slack(&work.node, top, tie_bits))
+
+
 cdef inline Py_ssize_t first_contender(
     const Workspace* work, const reals* gains, double top, int tie_bits
 ) noexcept nogil:
     """The first cut that ties with `top`, the best of `gains`; or -1 if that cannot win."""
     if top < work.best.floor:
         return -1
-    cdef double least = top - tie_slack(&work.node, top, tie_bits)
-    cdef reals floor = spread(gains, max(work.best.floor, least))
+    cdef reals floor = spread(gains, lowest_contender(work, top, tie_bits))
     cdef Py_ssize_t i = 0
     while not at_least(gains[i], floor):
         i += 1

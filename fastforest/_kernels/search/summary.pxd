@@ -1,5 +1,5 @@
 """What a node's search needs to know first: its totals, its limits, and the precision to use."""
-from libc.math cimport INFINITY, M_SQRT2, ceil, sqrt
+from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int32_t, uint32_t
 
 from ..lanes cimport Off, On, stay_scalar, switch
@@ -119,7 +119,7 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
         if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
             node.n_scored = 1
         node.gain_unit = present / (node.n_scored * node.weight)
-        node.reach = 1 if node.n_scored == 1 else M_SQRT2
+        node.reach_squared = 1 if node.n_scored == 1 else 2
 
 
 cdef inline double total_first_target(
@@ -127,17 +127,23 @@ cdef inline double total_first_target(
 ) noexcept nogil:
     """Returns the furthest that a target lies from the origin."""
     cdef const Row* rows = node.rows
-    cdef double origin = node.origins[0], weight, step, total = 0, first = 0, spread = 0
-    cdef Py_ssize_t i, draws = 0
-    for i in range(node.size):
-        weight, step = <int32_t>rows[i].tag, rows[i].value - origin
-        if switch is On:
-            weight *= weights[rows[i].id]
-            total += weight
-        draws += rows[i].tag
-        first += weight * step
-        spread = max(spread, abs(step))
+    cdef double origin = node.origins[0], total = 0, first = 0, spread = 0
+    cdef double weight[2]
+    cdef double step[2]
+    cdef Py_ssize_t i = node.size % 2, half, draws = i * rows.tag
+    if switch is On:
+        total = draws * weights[rows.id]
+    while i < node.size:  # by pairs, as each addition waits for the last; row 0 adds no step
+        for half in range(2):
+            weight[half], step[half] = <int32_t>rows[i + half].tag, rows[i + half].value - origin
+            if switch is On:
+                weight[half] *= weights[rows[i + half].id]
+            draws += rows[i + half].tag
+        total += weight[0] + weight[1]
+        first += weight[0] * step[0] + weight[1] * step[1]
+        spread = max(spread, max(abs(step[0]), abs(step[1])))
         stay_scalar()
+        i += 2
     node.weight, node.totals[0] = total if switch is On else draws, first
     return spread
 
@@ -178,12 +184,11 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
     if node.formula == DEVIANCE:
         node.formula = SQUARED
         node.gain_unit /= 2 * origin
-    node.reach = 0
+    node.reach_squared = 0
     for output in range(problem.width):
         node.centres[output] = node.totals[output] * node.scale / total
         node.totals[output] = 0
-        node.reach += (1 + abs(node.centres[output])) ** 2
-    node.reach = sqrt(node.reach)
+        node.reach_squared += (1 + abs(node.centres[output])) ** 2
     return True
 
 
