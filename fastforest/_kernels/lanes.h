@@ -33,6 +33,7 @@ typedef __m256i x86_ints;
 typedef float floats VECTOR(4 * LANES);
 typedef double doubles VECTOR(4 * LANES);
 typedef int32_t ints VECTOR(4 * LANES);
+typedef uint32_t int_bits VECTOR(4 * LANES);
 typedef uint64_t double_bits VECTOR(4 * LANES);
 typedef double double_pair VECTOR(16);
 
@@ -128,6 +129,7 @@ static inline void transpose_records(const void *const *records, ints *words) {
 typedef float floats;
 typedef double doubles;
 typedef int32_t ints;
+typedef uint32_t int_bits;
 typedef uint64_t double_bits;
 typedef struct { double entries[2]; } double_pair;
 
@@ -164,6 +166,8 @@ static inline double from_bits(double_bits b) { double x; memcpy(&x, &b, 8); ret
 static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; return n; }
 
 #endif
+
+#define word_from(low, high, bit) ((ints)((int_bits)(low) >> (bit) | (int_bits)(high) << 1 << (31 - (bit))))
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))

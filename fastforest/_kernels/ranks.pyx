@@ -22,7 +22,7 @@ cdef enum:
     GROUP_CELLS = 1 << 21
     BLOCK_ROWS = 256
     KEPT_VALUES = 1 << 19  # in all; finding a threshold's values in X costs two cache misses
-    WORD = 4  # keys are read as whole words, so each store ends with this much slack
+    SLACK = 16  # after each store of keys, which are read up to four words at a time
 
 
 cdef class Coder:
@@ -103,7 +103,7 @@ cdef class Ranks:
             feature.row_byte, feature.row_shift = position // 8, position % 8
             position += bits
         coded.row_bytes = (position + 7) // 8
-        coded.rows = <uint8_t*>reserve(&self.storage.rows, coded.n_rows * coded.row_bytes + WORD)
+        coded.rows = <uint8_t*>reserve(&self.storage.rows, coded.n_rows * coded.row_bytes + SLACK)
 
     def pack_rows(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t last):
         """Packs the columns from `first` to `last` of some rows. Earlier columns come first."""
@@ -204,7 +204,7 @@ cdef inline int store_column(
     cdef Py_ssize_t i
     feature.mask = (1U << bits) - 1
     feature.column_bytes = 1 if bits <= 8 else 2 if bits <= 16 else 4
-    cdef uint8_t* column = <uint8_t*>allocate(count * feature.column_bytes + WORD)
+    cdef uint8_t* column = <uint8_t*>allocate(count * feature.column_bytes + SLACK)
     feature.column = column
     if bits <= 8:
         for i in range(count):

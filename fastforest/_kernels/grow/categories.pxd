@@ -10,7 +10,8 @@ from ..hashing cimport next_normal, substream
 from ..lanes cimport add_quad
 from ..memory cimport reserve, reserve_zeros
 from ..ranks cimport Feature
-from ..search.keys cimport GATHER_ROWS, open_slot, read_keys
+from ..search.keys cimport open_slot, read_keys
+from ..search.packed cimport GATHER_ROWS
 from ..search.state cimport Problem, Row, Slot, Workspace, target_of, weight_of
 from ..sorting cimport index_of, item, sort_by_value
 

@@ -11,7 +11,8 @@ from ..ranks cimport Coded, Feature
 from .all_pairs cimport JOBS, Job, Winner, add_jobs, score_jobs
 from .criteria cimport DOUBLE_TIE_BITS, offer
 from .draws cimport MAX_BATCH, Draws, note_constant
-from .keys cimport locate_rows, open_slot, order_codes, unpack_keys
+from .keys cimport open_slot, order_codes
+from .packed cimport Opened, open_rows, reads_whole_rows, unpack_keys
 from .state cimport Range, Slot, Workspace
 
 cdef enum:
@@ -22,22 +23,23 @@ cdef inline uint32_t read_few_keys(
     Workspace* work, const Draws* draws, int32_t* keys, Py_ssize_t stride
 ) noexcept nogil:
     """Fills `stride` keys for each live draw, and returns a bit for each that varies."""
-    cdef size_t offsets[FEW_ROWS]
+    cdef Opened opened
     cdef const Coded* coded = work.problem.coded
     cdef uint32_t live = draws.live, varying = 0, alike
+    cdef bint is_whole = reads_whole_rows(coded, draws.count - draws.first)
     cdef Feature feature
     cdef ints* out
     cdef Py_ssize_t i
     cdef int index
-    locate_rows(coded, work.node.rows, work.node.size, offsets)
+    open_rows(coded, work.node.rows, work.node.size, is_whole, &opened)
     while live:
         index = lowest_bit(live)
         live &= live - 1
         feature, out = coded.features[draws.features[index]], <ints*>(keys + index * stride)
-        out[0] = unpack_keys(coded.rows, feature, offsets)
+        out[0] = unpack_keys(&opened, is_whole, feature, 0)
         alike = ints_equal(out[0], all_ints(keys[index * stride]))
         for i in range(1, stride // LANES):
-            out[i] = unpack_keys(coded.rows, feature, offsets + i * LANES)
+            out[i] = unpack_keys(&opened, is_whole, feature, i)
             alike &= ints_equal(out[i], all_ints(keys[index * stride]))
         varying |= <uint32_t>(alike != (1 << LANES) - 1) << index
         if feature.first_code >= 0:

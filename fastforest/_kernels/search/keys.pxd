@@ -7,7 +7,6 @@ from ..lanes cimport (
     PADDING,
     all_ints,
     gather_by_id,
-    gather_words,
     ints,
     ints_if_equal,
     ints_if_greater,
@@ -17,15 +16,14 @@ from ..lanes cimport (
     prefetch,
     smaller_ints,
     smallest_int,
-    stay_scalar,
     word_at,
 )
 from ..memory cimport CACHE_LINE
 from ..ranks cimport Coded, Feature
+from .packed cimport GATHER_ROWS, Opened, open_rows, reads_whole_rows, unpack_keys
 from .state cimport NONE, Range, Row, Slot, Workspace
 
 cdef enum:
-    GATHER_ROWS = 128  # packed rows that stay in the L1 cache from feature to feature
     COLUMN_SHARE = 10  # a node with this share of the rows reads columns; 40 was 2% slower
     CACHED_BYTES = 200_000  # of packed rows: a smaller node's are still in the L2 cache
 
@@ -74,46 +72,22 @@ cdef inline void read_column(
     widen_range(slot, low, high)
 
 
-cdef inline void locate_rows(
-    const Coded* coded, const Row* rows, Py_ssize_t count, size_t* offsets
-) noexcept nogil:
-    """Where each row is packed. The last row pads the last vector."""
-    cdef size_t row_bytes = coded.row_bytes
-    cdef Py_ssize_t start = 0, i
-    while start + PADDING <= count:
-        for i in range(start, start + PADDING):
-            offsets[i] = rows[i].id * row_bytes
-            stay_scalar()
-        start += PADDING
-    if start < count:
-        for i in range(start, start + PADDING):
-            offsets[i] = rows[min(i, count - 1)].id * row_bytes
-            stay_scalar()
-
-
-cdef inline ints unpack_keys(
-    const uint8_t* packed, Feature feature, const size_t* offsets
-) noexcept nogil:
-    cdef ints words = gather_words(packed + feature.row_byte, offsets, 1, 1)
-    return (words >> <int>feature.row_shift) & all_ints(feature.mask)
-
-
 cdef inline void read_packed(
     const Coded* coded, const Row* rows, Py_ssize_t count, Slot* slots, int n_slots, Py_ssize_t at
 ) noexcept nogil:
-    cdef size_t offsets[GATHER_ROWS]
-    cdef const uint8_t* packed = coded.rows
+    cdef Opened opened
+    cdef bint is_whole = reads_whole_rows(coded, n_slots)
     cdef Py_ssize_t i, n_vectors = padded(count) // LANES
     cdef Feature feature
     cdef ints* keys
     cdef ints low, high, key
     cdef int index
-    locate_rows(coded, rows, count, offsets)
+    open_rows(coded, rows, count, is_whole, &opened)
     for index in range(n_slots):
         feature = coded.features[slots[index].feature]
         keys, low, high = <ints*>(slots[index].keys + at), all_ints(INT32_MAX), all_ints(0)
         for i in range(n_vectors):
-            keys[i] = key = unpack_keys(packed, feature, offsets + i * LANES)
+            keys[i] = key = unpack_keys(&opened, is_whole, feature, i)
             low, high = smaller_ints(low, key), larger_ints(high, key)
         widen_range(&slots[index], low, high)
 
@@ -151,7 +125,10 @@ cdef inline void read_keys(
     cdef Py_ssize_t at = 0, size
     cdef int index
     rows += start
-    if count >= PADDING and coded.has_columns and node_size >= coded.n_rows // COLUMN_SHARE:
+    if (
+        count >= PADDING and coded.has_columns and node_size >= coded.n_rows // COLUMN_SHARE
+        and not reads_whole_rows(coded, n_slots)
+    ):
         for index in range(n_slots):
             feature = &coded.features[slots[index].feature]
             if feature.column_bytes == 1:
