@@ -5,6 +5,7 @@ Only the bag decides whether that happens, so a tree is the same however its tab
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from ..arrays cimport poll
 from ..lanes cimport bit_length, word_at
 from ..memory cimport reserve, reserve_zeros
 from ..search.state cimport Problem, Row, Sapling, Workspace
@@ -14,31 +15,34 @@ cdef enum:
     PROBED_ROWS = 512
     MIN_REPEATS = 64  # among those: at 1 in 8, merging saves more than it costs
 
+cdef struct Tally:  # of one kind of row in a bag
+    int32_t rows, draws
 
-cdef inline uint64_t target_bits(const Problem* problem, const Row* row) noexcept nogil:
-    cdef uint64_t bits = row.tag
-    if problem.labels == NULL:
-        memcpy(&bits, &row.value, 8)
+
+cdef inline uint64_t target_bits(const Problem* problem, size_t row) noexcept nogil:
+    cdef uint64_t bits
+    if problem.labels != NULL:
+        return problem.labels[row]
+    memcpy(&bits, &problem.targets[row], 8)
     return bits
 
 
 cdef inline int32_t* find_twin(
-    const Problem* problem, const Row* row, const Row* kept, int32_t* slots, int bits
+    const Problem* problem, size_t row, int32_t* slots, int bits
 ) noexcept nogil:
-    """The slot of the kept row with the same keys and target, numbered from 1; or an empty one."""
-    cdef size_t size = problem.coded.row_bytes, at = 0
-    cdef const uint8_t* keys = problem.coded.rows + row.id * size
+    """The slot that holds 1 + the id of a row with the same keys and target; or an empty one."""
+    cdef size_t size = problem.coded.row_bytes, at = 0, other
+    cdef const uint8_t* keys = problem.coded.rows + row * size
     cdef uint64_t code = target_bits(problem, row), word
-    cdef const Row* other
     while at < size:
         word = <uint32_t>word_at(keys + at) & ((1ULL << (8 * min(size - at, <size_t>4))) - 1)
         code = (code ^ code >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
         at += 4
     at = code >> (64 - bits)
     while slots[at]:
-        other = &kept[slots[at] - 1]
+        other = slots[at] - 1
         if target_bits(problem, other) == target_bits(problem, row) and not memcmp(
-            keys, problem.coded.rows + other.id * size, size
+            keys, problem.coded.rows + other * size, size
         ):
             break
         at = (at + 1) & ((<size_t>1 << bits) - 1)
@@ -49,13 +53,31 @@ cdef inline int count_repeats(Workspace* work, const Sapling* sapling) except -1
     cdef int bits = bit_length(2 * PROBED_ROWS), repeats = 0
     cdef int32_t* slots = <int32_t*>reserve_zeros(&work.buffers.keys, sizeof(int32_t) << bits)
     cdef int32_t* slot
-    cdef Py_ssize_t i, at
+    cdef int32_t i, row
     for i in range(PROBED_ROWS):
-        at = i * (sapling.n_rows // PROBED_ROWS)
-        slot = find_twin(work.problem, &sapling.rows[at], sapling.rows, slots, bits)
+        row = sapling.rows[i * (sapling.n_rows // PROBED_ROWS)].id
+        slot = find_twin(work.problem, row, slots, bits)
         repeats += slot[0] != 0
-        slot[0] = at + 1
+        slot[0] = row + 1
     return repeats
+
+
+cdef inline int number_kinds(Workspace* work) except -1 nogil:
+    """Gives the table's identical rows one number. It serves all the trees of this thread."""
+    cdef int32_t n_rows = work.problem.coded.n_rows, n_kinds = 0, row
+    cdef int bits = bit_length(n_rows + n_rows // 2)
+    cdef int32_t* slots = <int32_t*>reserve_zeros(&work.buffers.keys, sizeof(int32_t) << bits)
+    cdef int32_t* slot
+    work.kinds = <int32_t*>reserve(&work.buffers.kinds, n_rows * sizeof(int32_t))
+    for row in range(n_rows):
+        poll(work.problem.cancelled)
+        slot = find_twin(work.problem, row, slots, bits)
+        if slot[0] == 0:
+            slot[0], work.kinds[row] = row + 1, n_kinds
+            n_kinds += 1
+        work.kinds[row] = work.kinds[slot[0] - 1]
+    work.n_kinds = n_kinds
+    return 0
 
 
 cdef inline int merge_twins(Workspace* work, Sapling* sapling) except -1 nogil:
@@ -65,28 +87,31 @@ cdef inline int merge_twins(Workspace* work, Sapling* sapling) except -1 nogil:
         return 0
     if count_repeats(work, sapling) < MIN_REPEATS:
         return 0
-    cdef int bits = bit_length(sapling.n_rows + sapling.n_rows // 2)
-    cdef int32_t* slots = <int32_t*>reserve_zeros(&work.buffers.keys, sizeof(int32_t) << bits)
+    if work.n_kinds == 0:
+        number_kinds(work)
+    cdef Tally* tallies = <Tally*>reserve_zeros(&work.buffers.keys, work.n_kinds * sizeof(Tally))
     cdef int32_t* merged = <int32_t*>reserve(
         &work.buffers.merged, work.problem.coded.n_rows * sizeof(int32_t)
     )
+    cdef const int32_t* kinds = work.kinds
+    cdef bint has_labels = work.problem.labels != NULL
     cdef Row* rows = sapling.rows
-    cdef Row* twin
-    cdef int32_t* slot
+    cdef Tally* tally
+    cdef Row row
     cdef int32_t n_kept = 0, i
     for i in range(sapling.n_rows):
-        slot = find_twin(work.problem, &rows[i], rows, slots, bits)
-        if slot[0] == 0:
-            rows[n_kept], merged[rows[i].id] = rows[i], 1
-            n_kept += 1
-            slot[0] = n_kept
-            continue
-        twin = &rows[slot[0] - 1]
-        merged[twin.id] += 1
-        if work.problem.labels != NULL:
-            twin.value += rows[i].value
+        tally = &tallies[kinds[rows[i].id]]
+        rows[n_kept] = row = rows[i]
+        n_kept += tally.rows == 0
+        tally.rows += 1
+        tally.draws += <int32_t>row.value if has_labels else <int32_t>row.tag
+    for i in range(n_kept):
+        tally = &tallies[kinds[rows[i].id]]
+        merged[rows[i].id] = tally.rows
+        if has_labels:
+            rows[i].value = tally.draws
         else:
-            twin.tag += rows[i].tag
+            rows[i].tag = tally.draws
     sapling.n_rows, sapling.merged = n_kept, merged
     return 0
 

@@ -1,14 +1,14 @@
 """Sets a tree up from its bag: its rows, its features, and the order of its categories."""
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from ..arrays cimport poll
 from ..hashing cimport next_below, substream
+from ..lanes cimport BATCH, stay_scalar
 from ..memory cimport reserve, reserve_zeros
-from ..search.state cimport Problem, Row, Sapling, Task, Workspace
+from ..search.state cimport Problem, Row, Sapling, Task, Workspace, drawn_weight
 from .categories cimport order_levels
-from .leaves cimport weight_of_rows
 from .merging cimport merge_twins
 
 cdef struct Bag:
@@ -19,30 +19,77 @@ cdef struct Bag:
     const double* weights
 
 
-cdef inline int place_rows(Workspace* work, const Bag* bag, Row* rows) except -1 nogil:
-    cdef const Problem* problem = work.problem
+cdef inline double place_targets(const Problem* problem, Bag bag, Row* rows) noexcept nogil:
+    """Returns the rows' weight."""
+    cdef const double* targets = problem.targets
+    cdef size_t width = problem.width
     cdef Py_ssize_t i
-    cdef int32_t row, label
-    cdef double weight
-    if problem.labels == NULL:
-        for i in range(bag.n_rows):
-            row = bag.ids[i]
-            rows[i] = Row(row, bag.draws[i], problem.targets[<size_t>row * problem.width])
-        return 0
-    cdef int32_t* starts = <int32_t*>reserve_zeros(
-        &work.buffers.terms, (problem.width + 1) * sizeof(int32_t)
+    cdef double total = 0
+    cdef Row row
+    for i in range(bag.n_rows):
+        rows[i] = row = Row(bag.ids[i], bag.draws[i], targets[bag.ids[i] * width])
+        total += drawn_weight(bag.weights, &row)
+        stay_scalar()
+    return total
+
+
+cdef inline void tally_labels(
+    const int32_t* labels, const Bag* bag, Py_ssize_t at, int first, uint32_t* counts
+) noexcept nogil:
+    cdef size_t tallies[BATCH]
+    cdef int part
+    for part in range(first, BATCH):
+        tallies[part] = <size_t>labels[bag.ids[part * (bag.n_rows // BATCH) + at]] * BATCH + part
+    for part in range(first, BATCH):
+        counts[tallies[part]] += 1
+
+
+cdef inline double deal_rows(
+    const int32_t* labels, const Bag* bag, Py_ssize_t at, int first, uint32_t* starts, Row* rows
+) noexcept nogil:
+    cdef uint32_t places[BATCH]
+    cdef Row batch[BATCH]
+    cdef Row row
+    cdef double total = 0
+    cdef Py_ssize_t i
+    cdef int part
+    for part in range(first, BATCH):
+        i = part * (bag.n_rows // BATCH) + at
+        row = Row(bag.ids[i], bag.draws[i], 0)
+        batch[part] = Row(row.id, labels[row.id], drawn_weight(bag.weights, &row))
+        places[part] = starts[<size_t>batch[part].tag * BATCH + part]
+    for part in range(first, BATCH):
+        starts[<size_t>batch[part].tag * BATCH + part] = places[part] + 1
+        rows[places[part]] = batch[part]
+        total += batch[part].value
+    return total
+
+
+cdef inline double place_labels(Workspace* work, Bag bag, Row* rows) except -1 nogil:
+    """Groups the rows by class, and returns their weight.
+
+    It is a counting sort of BATCH parts of the bag side by side, so that rows of one class do not
+    wait for one another. The last part also has the rows left over.
+    """
+    cdef const int32_t* labels = work.problem.labels
+    cdef Py_ssize_t size = bag.n_rows // BATCH, n_tallies = <size_t>work.problem.width * BATCH, i
+    cdef uint32_t* starts = <uint32_t*>reserve_zeros(
+        &work.buffers.terms, n_tallies * sizeof(uint32_t)
     )
-    for i in range(bag.n_rows):
-        starts[problem.labels[bag.ids[i]] + 1] += 1
-    for label in range(problem.width):
-        starts[label + 1] += starts[label]
-    for i in range(bag.n_rows):
-        row = bag.ids[i]
-        label = problem.labels[row]
-        weight = bag.draws[i] if bag.weights == NULL else bag.draws[i] * bag.weights[row]
-        rows[starts[label]] = Row(row, label, weight)
-        starts[label] += 1
-    return 0
+    cdef uint32_t count = 0
+    cdef double total = 0
+    for i in range(size):
+        tally_labels(labels, &bag, i, 0, starts)
+    for i in range(size, size + bag.n_rows % BATCH):
+        tally_labels(labels, &bag, i, BATCH - 1, starts)
+    for i in range(n_tallies):
+        count += starts[i]
+        starts[i] = count - starts[i]
+    for i in range(size):
+        total += deal_rows(labels, &bag, i, 0, starts, rows)
+    for i in range(size, size + bag.n_rows % BATCH):
+        total += deal_rows(labels, &bag, i, BATCH - 1, starts, rows)
+    return total
 
 
 cdef inline void shuffle_features(
@@ -62,8 +109,10 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
     work.sapling = sapling
     sapling.seed, sapling.n_rows, sapling.weights = bag.seed, bag.n_rows, bag.weights
     sapling.rows = <Row*>reserve(&work.buffers.rows, bag.n_rows * sizeof(Row))
-    place_rows(work, bag, sapling.rows)
-    sapling.weight = weight_of_rows(work, sapling.rows, bag.n_rows)
+    if problem.labels == NULL:
+        sapling.weight = place_targets(problem, bag[0], sapling.rows)
+    else:
+        sapling.weight = place_labels(work, bag[0], sapling.rows)
     sapling.features = <int32_t*>reserve(&work.buffers.tree_features, n_features * sizeof(int32_t))
     cdef int32_t n_shuffled = problem.rules.max_features_per_tree
     if problem.rules.max_features < n_shuffled == n_features:

@@ -110,7 +110,7 @@ cdef struct Best:
 
 cdef struct Buffers:
     Buffer rows, tree_features, orders, positions, levels, merged  # a sapling's
-    Buffer features, constant_in, sums, classes, heads, links  # kept from node to node
+    Buffer features, constant_in, sums, classes, heads, links, kinds  # kept from node to node
     Buffer keys, jobs, table, cells, terms, items, spare, scan, checkpoints, ladders, spill
     Buffer tasks, splits
     RankScratch ranking
@@ -128,6 +128,8 @@ cdef struct Workspace:  # one for a thread
     bint listed_by_rows
     double* node_values  # random cuts: of each key, if the slot's were ranked within the node
     void* ladders  # absolute error: the rows in target order
+    int32_t* kinds  # by row id, a number that identical rows share
+    int32_t n_kinds  # 0 until a tree needs them
     Buffers buffers
 
 cdef enum:
