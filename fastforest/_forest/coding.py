@@ -14,7 +14,7 @@ TWO_COPIES_CELLS = 1 << 26
 TASK_CELLS = 1 << 22
 """A task of this size takes some tens of milliseconds, so Ctrl-C is heard between two."""
 THREAD_CELLS = 1 << 15
-"""Less is coded in the time that it takes to start a thread."""
+"""Less is coded in the time that it takes to start a thread. Packing or hashing is 8x as fast."""
 HASHED_CELLS = 1 << 26
 """A larger table is fingerprinted on 256 evenly spread stretches, so a file is not read whole."""
 
@@ -25,6 +25,7 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
     ranks, cancel = Ranks(table, n_codes, random_cuts), Cancel()
     n_cells = getattr(values, "nnz", (n_rows - 1) * n_columns) + n_columns
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)
+    n_packers = min(n_threads, 1 + n_cells // (8 * THREAD_CELLS))
     idle = [Coder() for _ in range(n_threads)]
 
     def code_span(start: int, stop: int) -> None:
@@ -45,8 +46,8 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
             ranks.lay_out_rows()
         map_on_threads(
             lambda span: ranks.pack_rows(span[0], span[1], first, last),
-            even_spans(n_rows, TASK_CELLS // (last - first), n_threads),
-            n_threads,
+            even_spans(n_rows, TASK_CELLS // (last - first), n_packers),
+            n_packers,
         )
 
     if sparse.issparse(values):

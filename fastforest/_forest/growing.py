@@ -10,17 +10,17 @@ from scipy import sparse
 from fastforest._forest.pruning import prune
 from fastforest._forest.sampling import Sampler
 from fastforest._forest.settings import Settings
-from fastforest._forest.threads import map_on_threads
+from fastforest._forest.threads import even_spans, map_on_threads
 from fastforest._forest.training import Training, kernel_targets, kernel_weights
 from fastforest._forest.tree import Tree
 from fastforest._kernels import growth
 from fastforest._kernels.arrays import Cancel
 from fastforest._kernels.formats import DEVIANCE, SQUARED
 
-TINY_TREE = 1_000
-"""Rows times features drawn. A smaller tree grows in less time than handing over the GIL takes."""
+BATCH_SIZE = 30_000
+"""Rows times features drawn. Smaller trees go in batches, so that threads seldom trade the GIL."""
 SHORT_TREE = 5_000
-"""A smaller one ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
+"""A smaller tree ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
 BRANCHES_PER_THREAD = 8
 """A shared tree is cut into branches this much smaller than a thread's share, to end evenly."""
 SAMPLE_SHARE = 8
@@ -41,35 +41,39 @@ def grow_trees(
     """One tree a seed. `weights` is what each draw of a row carries; see `plan_sampling`."""
     cancel = Cancel()
     size = sampler.rows_per_bag * settings.max_features
-    n_shared = 0
+    n_shared, per_batch = 0, 1
     if codes_each_bag(training, sampler, len(seeds)):
 
-        def grow(seed: int) -> Tree:
+        def grow(batch: Sequence[int]) -> list[Tree]:
+            [seed] = batch
             rows, draws = sampler.draw(seed)
             carried = None if weights is None else weights.take(rows)
             alone = Nursery(training.take(rows), settings, carried, 1, cancel)
-            return alone.grow(seed, np.arange(len(rows), dtype=np.int32), draws)
+            return alone.grow([(seed, np.arange(len(rows), dtype=np.int32), draws)])
     else:
         nursery = Nursery(training, settings, weights, n_threads, cancel)
+        per_batch = BATCH_SIZE // max(size, sampler.n_rows)
         if size > SHORT_TREE and not settings.max_leaf_nodes:
             n_shared = len(seeds) % n_threads
             # Sharing costs a serial start, so it pays only when most threads would stand idle.
             n_shared *= 2 * n_shared <= n_threads and len(seeds) < 8 * n_threads
 
-        def grow(seed: int) -> Tree:
-            return nursery.grow(seed, *sampler.draw(seed))
+        def grow(batch: Sequence[int]) -> list[Tree]:
+            return nursery.grow([(seed, *sampler.draw(seed)) for seed in batch])
 
     def reported(tree: Tree) -> Tree:
         if on_tree is not None:
             on_tree()
         return tree
 
-    trees = map_on_threads(
-        lambda seed: reported(grow(seed)),
-        seeds[: len(seeds) - n_shared],
-        1 if size < TINY_TREE else n_threads,
+    n_workers = min(n_threads, 1 + size * len(seeds) // BATCH_SIZE)
+    batches = map_on_threads(
+        lambda span: [reported(tree) for tree in grow(seeds[span[0] : span[1]])],
+        even_spans(len(seeds) - n_shared, per_batch, n_workers),
+        n_workers,
         cancel if size * settings.outputs.width > SHORT_TREE else None,
     )
+    trees = [tree for batch in batches for tree in batch]
     for seed in seeds[len(trees) :]:
         trees.append(reported(nursery.grow_shared(seed, *sampler.draw(seed), n_threads)))
     return trees
@@ -135,8 +139,10 @@ class Nursery:
             self.local.grower = self.new_grower()
         return self.local.grower
 
-    def grow(self, seed: int, rows: np.ndarray, draws: np.ndarray) -> Tree:
-        return self.finish(self.grower().grow(seed, rows, draws, self.bag_weights(rows, draws)))
+    def grow(self, bags: Sequence[tuple[int, np.ndarray, np.ndarray]]) -> list[Tree]:
+        """A tree for each (seed, rows, draws)."""
+        weighted = tuple((*bag, self.bag_weights(*bag[1:])) for bag in bags)
+        return [self.finish(parts) for parts in self.grower().grow(weighted)]
 
     def grow_shared(self, seed: int, rows: np.ndarray, draws: np.ndarray, n_threads: int) -> Tree:
         """Splits the top nodes one at a time, a level at once, and then grows their branches."""

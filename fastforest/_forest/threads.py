@@ -46,7 +46,7 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
 def even_spans(count: int, most: int, n_threads: int) -> list[tuple[int, int]]:
     """Spans of at most `most`, of about one size, in a number that the threads share evenly."""
     n_spans = -(-count // (max(most, 1) * n_threads)) * n_threads
-    return spans(count, -(-count // n_spans))
+    return spans(count, -(-count // n_spans)) if count else []
 
 
 def map_on_threads(

@@ -6,15 +6,20 @@ from .grow.assembly cimport assemble
 from .grow.builder cimport attach, grow_best_first, grow_depth_first
 from .grow.partition cimport Split
 from .grow.sapling cimport Bag, plant, root_task
-from .memory cimport Buffer, release_all
+from .memory cimport Buffer, release_all, reserve_zeros
 from .ranks cimport Ranks
-from .search.state cimport Buffers, Problem, Rules, Sapling, Task, Workspace
+from .search.state cimport Buffers, Grown, Problem, Rules, Sapling, Task, Workspace
 
 import numpy as np
 
 from .formats import EXACT_THRESHOLD, NODE
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
+
+cdef struct Planting:  # a bag, and the tree that it gave
+    Bag bag
+    Grown tree
+    int32_t root
 
 
 cdef class Grower:
@@ -71,43 +76,30 @@ cdef class Grower:
         bag.weights = <const double*>optional_address(weights, FLOAT64, n_rows)
         if not (bag.n_rows and 0 <= bag.ids[0] <= bag.ids[bag.n_rows - 1] < n_rows):
             raise ValueError("a bag is ascending rows of the table")
-        self.kept_bag = weights
         return bag
 
-    cdef tuple take_tree(self, int32_t root):
-        cdef Buffers* out = &self.work.buffers
-        return (
-            root,
-            take_array(&out.nodes, NODE),
-            optional_array(&out.exact, EXACT_THRESHOLD),
-            optional_array(&out.kept_orders, INT32),
-            optional_array(&out.labels, INT32),
-            take_array(&out.values, FLOAT64),
-            take_array(&out.weights, FLOAT64),
-            take_array(&out.counts, INT32),
-            optional_array(&out.impurities, FLOAT64),
+    def grow(self, tuple bags not None):
+        """A whole tree for each (seed, rows, draws, weights), without taking the GIL in between."""
+        cdef Py_ssize_t n_bags = len(bags), i
+        cdef Planting* batch = <Planting*>reserve_zeros(
+            &self.work.buffers.batch, n_bags * sizeof(Planting)
         )
-
-    def grow(self, seed, rows, draws, weights):
-        """A whole tree, as the first nine fields of a `Tree`."""
-        cdef Bag bag = self.open_bag(seed, rows, draws, weights)
-        cdef Workspace* work = &self.work
-        cdef int32_t root
-        with nogil:
-            plant(work, &bag, &self.sapling)
-            attach(work, &self.sapling)
-            if self.problem.rules.max_leaf_nodes:
-                grow_best_first(work, root_task(&self.sapling))
-            else:
-                grow_depth_first(work, root_task(&self.sapling), False)
-            root = assemble(
-                work, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
-            )
-        return self.take_tree(root)
+        for i in range(n_bags):
+            seed, rows, draws, weights = bags[i]
+            batch[i].bag = self.open_bag(seed, rows, draws, weights)
+        try:
+            with nogil:
+                for i in range(n_bags):
+                    grow_whole(&self.work, &self.sapling, &batch[i])
+            return [take_tree(batch[i].root, &batch[i].tree) for i in range(n_bags)]
+        finally:
+            for i in range(n_bags):
+                release_all(&batch[i].tree, sizeof(Grown))
 
     def plant(self, seed, rows, draws, weights):
         """Starts a tree that several threads will share, and returns its first task."""
         cdef Bag bag = self.open_bag(seed, rows, draws, weights)
+        self.kept_bag = weights
         with nogil:
             plant(&self.work, &bag, &self.sapling)
         return root_task(&self.sapling)
@@ -129,7 +121,36 @@ cdef class Grower:
         with nogil:
             attach(&self.work, &self.sapling)
             root = assemble(&self.work, data, size // sizeof(Split))
-        return self.take_tree(root)
+        return take_tree(root, &self.work.buffers.tree)
+
+
+cdef int grow_whole(Workspace* work, Sapling* sapling, Planting* planting) except -1 nogil:
+    plant(work, &planting.bag, sapling)
+    attach(work, sapling)
+    if work.problem.rules.max_leaf_nodes:
+        grow_best_first(work, root_task(sapling))
+    else:
+        grow_depth_first(work, root_task(sapling), False)
+    planting.root = assemble(
+        work, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
+    )
+    planting.tree, work.buffers.tree = work.buffers.tree, planting.tree
+    return 0
+
+
+cdef tuple take_tree(int32_t root, Grown* tree):
+    """The first nine fields of a `Tree`."""
+    return (
+        root,
+        take_array(&tree.nodes, NODE),
+        optional_array(&tree.exact, EXACT_THRESHOLD),
+        optional_array(&tree.orders, INT32),
+        optional_array(&tree.labels, INT32),
+        take_array(&tree.values, FLOAT64),
+        take_array(&tree.weights, FLOAT64),
+        take_array(&tree.counts, INT32),
+        optional_array(&tree.impurities, FLOAT64),
+    )
 
 
 cdef object optional_array(Buffer* buffer, dtype):

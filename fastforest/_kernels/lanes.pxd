@@ -179,7 +179,8 @@ cdef inline double largest(reals vector) noexcept nogil:
     cdef double top = lane(&vector, 0)
     cdef int i
     if reals is floats:
-        top = largest_float(vector)
-    for i in range(0 if reals is floats else WIDE_LANES):
-        top = max(top, lane(&vector, i))
-    return top
+        return largest_float(vector)
+    else:
+        for i in range(1, WIDE_LANES):
+            top = max(top, lane(&vector, i))
+        return top

@@ -170,6 +170,8 @@ cdef int code_dense(
     cdef int32_t* keys = <int32_t*>reserve(&scratch.keys, count * sizeof(int32_t))
     cdef const double* residuals
     cdef Feature* feature
+    # With more columns than rows, most columns' values would never be asked for.
+    cdef Py_ssize_t allowance = KEPT_VALUES // coded.n_features if coded.n_features < count else 0
     while start < count:
         for index in range(group):
             read_values(
@@ -184,7 +186,7 @@ cdef int code_dense(
             for i in range(count):
                 keys[i] = code_of(values[i], feature.n_keys)
         elif rank_values(scratch, values, residuals, count, keys, feature, not random_cuts):
-            if random_cuts or feature.n_keys <= max(count // 8, KEPT_VALUES // coded.n_features):
+            if random_cuts or feature.n_keys <= max(count // 8, allowance):
                 keep_key_values(values, keys, count, feature)
                 feature.keys_give_values = residuals == NULL
         else:

@@ -1,17 +1,8 @@
 """Stable sorts of items: a 32-bit key in the high half of a word, an index in the low half."""
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .lanes cimport (
-    BATCH,
-    LANE_NUMBERS,
-    LANES,
-    all_ints,
-    bit_length,
-    ints,
-    ints_if_equal,
-    ints_if_greater,
-)
+from .lanes cimport BATCH, LANES, all_ints, bit_length, ints, ints_if_greater
 
 cdef enum:
     COUNTED_ITEMS = 64  # up to here, comparing all pairs costs less than the radix passes
@@ -46,27 +37,31 @@ cdef inline void sort_items(uint64_t* items, uint64_t* spare, Py_ssize_t count) 
 cdef inline void sort_by_counting(
     uint64_t* items, uint64_t* spare, Py_ssize_t count
 ) noexcept nogil:
-    """An item's place is the number of those that belong before it. No branch depends on a key."""
-    cdef int32_t keys[COUNTED_ITEMS + LANES]
-    cdef int32_t places[COUNTED_ITEMS + LANES]
-    cdef Py_ssize_t start = 0, stop, i
-    cdef ints own, place, key, zero = all_ints(0), one = all_ints(1)
-    (<ints*>(keys + count - 1))[0] = zero
+    """An item's place is the number of smaller keys, plus the equal ones placed already."""
+    cdef int32_t keys[COUNTED_ITEMS + BATCH * LANES]
+    cdef int32_t places[COUNTED_ITEMS + BATCH * LANES]
+    cdef uint8_t taken[COUNTED_ITEMS]
+    cdef ints smaller[BATCH]
+    cdef Py_ssize_t start = 0, i
+    cdef int part
+    for part in range(BATCH):
+        (<ints*>(keys + count))[part] = all_ints(0)
     for i in range(count):
-        keys[i], spare[i] = key_of(items[i]) ^ 0x80000000U, items[i]
+        keys[i], spare[i], taken[i] = key_of(items[i]) ^ 0x80000000U, items[i], 0
     while start < count:
-        own, place, stop = (<ints*>(keys + start))[0], all_ints(start), min(start + LANES, count)
-        for i in range(start):
-            place -= ints_if_greater(all_ints(keys[i]), own, one, zero)
-        for i in range(start, stop):
-            key = ints_if_greater(LANE_NUMBERS, all_ints(i - start), one, zero)
-            place += ints_if_equal(own, all_ints(keys[i]), key, zero)
-        for i in range(start, count):
-            place += ints_if_greater(own, all_ints(keys[i]), one, zero)
-        (<ints*>(places + start))[0] = place
-        start = stop
+        for part in range(BATCH):
+            smaller[part] = all_ints(0)
+        for i in range(count):
+            for part in range(BATCH):
+                smaller[part] -= ints_if_greater(
+                    (<ints*>(keys + start))[part], all_ints(keys[i]), all_ints(-1), all_ints(0)
+                )
+        for part in range(BATCH):
+            (<ints*>(places + start))[part] = smaller[part]
+        start += BATCH * LANES
     for i in range(count):
-        items[places[i]] = spare[i]
+        items[places[i] + taken[places[i]]] = spare[i]
+        taken[places[i]] += 1
 
 
 cdef inline uint32_t digit_of(uint64_t item, Digit digit) noexcept nogil:

@@ -93,15 +93,35 @@ def test_a_sparse_table_grows_the_same_trees(name):
     assert_same_trees(*(fit(name, table, y, categorical_features=None) for table in tables))
 
 
+@pytest.mark.parametrize("max_features", [1, 1.0])
+@pytest.mark.parametrize("columns", [1, 3, 15, 16, 31, 46, 61, 70])
+def test_packed_rows_of_any_length_give_the_keys_of_a_sparse_table(columns, max_features):
+    """Keys of 6 to 11 bits straddle words and records, and rows are read whole or by key."""
+    random = np.random.default_rng(columns)
+    X = random.integers(0, 2 ** (6 + np.arange(columns) % 6), (2_000, columns))
+    y = X[:, -1] / X[:, -1].max() + random.normal(size=len(X))
+    settings = {"categorical_features": None, "max_features": max_features, "n_estimators": 1}
+    assert_same_trees(*(fit("squared", table, y, **settings) for table in (X, sparse.csr_array(X))))
+
+
+def test_trees_grown_in_batches_are_those_grown_one_by_one(monkeypatch):
+    X, y = make_table(150)
+    settings = {"n_estimators": 61, "n_jobs": 2, "class_weight": "balanced_subsample"}
+    in_batches = fit("two classes", X, y, **settings)
+    monkeypatch.setattr(growing, "BATCH_SIZE", 1)
+    assert_same_trees(in_batches, fit("two classes", X, y, **settings))
+
+
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "RandomForestRegressor"])
 def test_merged_rows_grow_the_tree_that_they_would_apart(kind):
-    """Equal weights change nothing, except that weighted rows are never merged."""
+    """Weights stand for the draws, except that weighted rows are never merged."""
     random = np.random.default_rng(0)
     X = random.integers(0, 3, (20_000, 4))
     y = (X[:, 0] * X[:, 1] + random.integers(0, 3, len(X))) % 4
-    model = getattr(fastforest, kind)(1, bootstrap=False, random_state=0)
-    merged = model.fit(X, y).estimators_[0].tree_
-    apart = model.fit(X, y, np.full(len(y), 2.0)).estimators_[0].tree_
+    model = getattr(fastforest, kind)(2, n_jobs=1, random_state=0)
+    merged = model.fit(X, y).estimators_[1].tree_
+    draws = np.bincount(model.estimators_samples_[1], minlength=len(y))
+    apart = model.set_params(bootstrap=False).fit(X, y, draws).estimators_[1].tree_
     for name in ("feature", "threshold", "n_node_samples", "missing_go_to_left"):
         assert_array_equal(getattr(merged, name), getattr(apart, name))
     assert_allclose(merged.value, apart.value, atol=1e-12)

@@ -7,7 +7,7 @@ from ..lanes cimport prefetch
 from ..memory cimport extend, reserve, reserve_zeros
 from ..nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
 from ..ranks cimport Coded, Feature
-from ..search.state cimport ABSOLUTE, NONE, Buffers, Row, Task, Workspace
+from ..search.state cimport ABSOLUTE, NONE, Grown, Row, Task, Workspace
 from ..table cimport Column, Exact, column_at, exact_cell
 from .builder cimport divide_task
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
@@ -50,7 +50,7 @@ cdef inline int place_threshold(
         node.threshold = float32_threshold(below.value, above.value, split.place)
         return 0
     cdef ExactThreshold exact = ExactThreshold(index, exact_threshold(below, above, split.place))
-    (<ExactThreshold*>extend(&work.buffers.exact, sizeof(exact)))[0] = exact
+    (<ExactThreshold*>extend(&work.buffers.tree.exact, sizeof(exact)))[0] = exact
     node.threshold = <float>exact.threshold.value
     node.feature |= 1U << EXACT_BIT
     return 0
@@ -76,7 +76,7 @@ cdef inline int32_t number_splits(
 cdef inline int link_nodes(
     Workspace* work, const Split* splits, Py_ssize_t n_splits, const int32_t* index_at
 ) except -1 nogil:
-    cdef Node* nodes = <Node*>extend(&work.buffers.nodes, n_splits * sizeof(Node))
+    cdef Node* nodes = <Node*>extend(&work.buffers.tree.nodes, n_splits * sizeof(Node))
     cdef Py_ssize_t i
     cdef int32_t index, parent
     for i in range(n_splits):  # a parent is listed before its children
@@ -94,7 +94,7 @@ cdef inline int link_nodes(
 cdef inline int add_values(
     Workspace* work, const Row* rows, Py_ssize_t count, double weight
 ) except -1 nogil:
-    cdef Buffers* out = &work.buffers
+    cdef Grown* out = &work.buffers.tree
     cdef double* values = <double*>extend(&out.values, work.problem.width * sizeof(double))
     fill_values(work, rows, count, weight, values)
     if work.problem.keeps_impurity:
@@ -108,7 +108,7 @@ cdef inline int fill_leaves(
     Workspace* work, const int32_t* edges, Py_ssize_t n_leaves
 ) except -1 nogil:
     """A leaf of one class is just its label; any other is the complement of a row of values."""
-    cdef Buffers* out = &work.buffers
+    cdef Grown* out = &work.buffers.tree
     cdef double* weights = <double*>extend(&out.weights, n_leaves * sizeof(double))
     cdef int32_t* counts = <int32_t*>extend(&out.counts, n_leaves * sizeof(int32_t))
     cdef int32_t* labels = NULL
@@ -136,7 +136,7 @@ cdef inline int retrace_tasks(
 ) except -1 nogil:
     """Clips leaves to their monotonic limits, and adds each split's medians after the leaves'."""
     cdef Task* tasks = <Task*>reserve(&work.buffers.spill, 2 * n_splits * sizeof(Task))
-    cdef const Node* nodes = <const Node*>work.buffers.nodes.data
+    cdef const Node* nodes = <const Node*>work.buffers.tree.nodes.data
     cdef Task task = root_task(work.sapling)
     cdef Py_ssize_t i, index, width = work.problem.width
     cdef const Row* rows
@@ -147,7 +147,7 @@ cdef inline int retrace_tasks(
         divide_task(work.problem, &task, &splits[i], tasks + 2 * index_at[splits[i].position])
     for i in range(2 * n_splits if work.node.is_monotonic else 0):
         if nodes[i // 2].children[i % 2] == 0:
-            last = <double*>work.buffers.values.data + (i // 2 + i % 2 + 1) * width - 1
+            last = <double*>work.buffers.tree.values.data + (i // 2 + i % 2 + 1) * width - 1
             last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
             if width == 2:
                 (last - 1)[0] = 1 - last[0]
@@ -156,7 +156,7 @@ cdef inline int retrace_tasks(
         rows = work.sapling.rows + tasks[2 * index].start
         i = tasks[2 * index + 1].stop - tasks[2 * index].start
         add_values(work, rows, i, weight_of_rows(work, rows, i))
-        last = <double*>(work.buffers.values.data + work.buffers.values.used) - 1
+        last = <double*>(work.buffers.tree.values.data + work.buffers.tree.values.used) - 1
         last[0] = max(last[0], min(tasks[2 * index].lower, tasks[2 * index + 1].lower))
         last[0] = min(last[0], max(tasks[2 * index].upper, tasks[2 * index + 1].upper))
     return 0
@@ -166,18 +166,18 @@ cdef inline int32_t assemble(
     Workspace* work, const Split* splits, Py_ssize_t n_splits
 ) except -1 nogil:
     """Fills the output buffers, and returns the root's number."""
-    cdef Buffers* out = &work.buffers
+    cdef Grown* out = &work.buffers.tree
     cdef int32_t n_rows = work.sapling.n_rows
     cdef size_t size = work.problem.coded.n_codes * sizeof(int32_t)
-    cdef int32_t* index_at = <int32_t*>reserve_zeros(&out.keys, n_rows * sizeof(int32_t))
-    cdef int32_t* edges = <int32_t*>reserve(&out.table, (n_splits + 2) * sizeof(int32_t))
+    cdef int32_t* index_at = <int32_t*>reserve_zeros(&work.buffers.keys, n_rows * sizeof(int32_t))
+    cdef int32_t* edges = <int32_t*>reserve(&work.buffers.table, (n_splits + 2) * sizeof(int32_t))
     cdef int32_t root = number_splits(splits, n_splits, index_at, n_rows, edges)
     out.nodes.used = out.exact.used = out.labels.used = out.values.used = 0
-    out.weights.used = out.counts.used = out.impurities.used = out.kept_orders.used = 0
+    out.weights.used = out.counts.used = out.impurities.used = out.orders.used = 0
     link_nodes(work, splits, n_splits, index_at)
     fill_leaves(work, edges, n_splits + 1)
     if work.node.is_monotonic or work.problem.rules.formula == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)
     if size:
-        memcpy(extend(&out.kept_orders, size), work.sapling.orders, size)
+        memcpy(extend(&out.orders, size), work.sapling.orders, size)
     return root

@@ -108,13 +108,16 @@ cdef struct Best:
     double gain
     double floor, ceiling  # gains between them tie with this one
 
+cdef struct Grown:  # the arrays of a finished tree
+    Buffer nodes, exact, orders, labels, values, weights, counts, impurities
+
 cdef struct Buffers:
     Buffer rows, tree_features, orders, positions, levels, merged  # a sapling's
     Buffer features, constant_in, sums, classes, heads, links, kinds  # kept from node to node
     Buffer keys, jobs, table, cells, terms, items, spare, scan, checkpoints, ladders, spill
-    Buffer tasks, splits
+    Buffer batch, tasks, splits
     RankScratch ranking
-    Buffer nodes, exact, kept_orders, labels, values, weights, counts, impurities  # the output
+    Grown tree
 
 cdef struct Workspace:  # one for a thread
     const Problem* problem

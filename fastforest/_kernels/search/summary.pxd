@@ -26,6 +26,7 @@ cdef enum:
     # Counts that vary by less than 1 in this many have a deviance that is nearer to their scaled
     # squared error than rounding leaves it to itself.
     NEARLY_SQUARED = 1 << 18
+    SHORT_NODE = 12  # one pass without branches made fits 1 to 3% faster than a search a class
 
 
 cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
@@ -102,7 +103,7 @@ cdef inline int32_t total_short_classes(Summary* node) noexcept nogil:
 cdef inline void total_classes(Summary* node) noexcept nogil:
     cdef int32_t start = 0, stop, index, present, longest = 0, end = 0
     cdef double weight = 0
-    present = total_short_classes(node) if node.size <= 12 else total_long_classes(node)
+    present = total_short_classes(node) if node.size <= SHORT_NODE else total_long_classes(node)
     for index in range(present):
         stop = node.class_stops[index]
         weight += node.totals[index]
@@ -110,10 +111,8 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
         end = stop if stop - start > longest else end
         longest = max(longest, stop - start)
         start = stop
-    cdef Range commonest = Range(end - longest, end)
-    node.weight = weight
+    node.weight, node.commonest = weight, Range(end - longest, end)
     node.n_sums = node.n_scored = present
-    node.commonest = commonest
     node.gain_unit = 1
     if node.formula == SQUARED:
         if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
