@@ -92,18 +92,20 @@ def compare_times(
     )
     array, forest = same_numbers(frame), forest_for(fastforest, problem, options)
     on_array = clone(forest).set_params(categorical_features=list(frame.dtypes == "category"))
-    array_fit, array_predict = seconds(on_array.fit, array, y), seconds(on_array.predict, array)
+    held = containers(frame)
+    cases = {"array": (on_array, array)} | {name: (clone(forest), held[name][0]) for name in held}
+    fit = harness.time_in_turns({name: partial(f.fit, X, y) for name, (f, X) in cases.items()})
+    predict = harness.time_in_turns({name: partial(f.predict, X) for name, (f, X) in cases.items()})
     peer_row = seconds(peer.set_params(n_jobs=1).predict, as_frame(coded.X_train[:1], problem))
     rows = []
-    for title, (X, hash_text) in containers(frame).items():
+    for title, (X, hash_text) in held.items():
         hashing = 0 if hash_text is None else seconds(hash_text)
-        fit, predict = seconds(forest.fit, X, y), seconds(forest.predict, X)
-        one_row = seconds(forest.predict, X[:1])
+        one_row = seconds(cases[title][0].predict, X[:1])
         rows.append(
             {
                 "Frame": title,
-                "Fit / array": fit / (array_fit + hashing),
-                "Predict / array": predict / (array_predict + hashing),
+                "Fit / array": fit[title] / (fit["array"] + hashing),
+                "Predict / array": predict[title] / (predict["array"] + hashing),
                 "One row": one_row,
                 "One row, scikit-learn": peer_row,
                 "One row, speed-up": peer_row / one_row,

@@ -28,9 +28,10 @@ TRIAL_RESULTS = ROOT / "build" / "benchmarks"
 INSTALL_EXTRA = 'run `pip install -e ".[bench]"` in the clone'
 
 # A call this long dwarfs warm-up and timer noise, so it is not repeated.
-LONG_SECONDS = 0.5
+LONG_SECONDS = 3.0
 REPEAT_SECONDS = 0.25
 MINIMUM_REPEATS = 3
+TURNS = 5
 POLL_SECONDS = 0.005
 
 Value = TypeVar("Value")
@@ -72,6 +73,12 @@ def time_call(function: Callable[[], Value]) -> tuple[Value, float]:
     """Return the value and the seconds: one run if long, else the median after a warm-up."""
     value, seconds = time_once(function)
     return value, _settle(function, seconds)
+
+
+def time_in_turns(functions: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """Median seconds of calls that take turns, so that a slow spell of the machine hits all."""
+    rounds = [{name: time_once(call)[1] for name, call in functions.items()} for _ in range(TURNS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in functions}
 
 
 def measure(function: Callable[[], Any], *, anonymous: bool = False) -> Measurement:

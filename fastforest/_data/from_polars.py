@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .column import FEW_VALUES, Column, categorical_column, empty_column, text_column, unusable
+from .column import Column, categorical_column, empty_column, text_column, unusable
 from .from_numpy import read_decimals, read_numpy, read_objects
 from .levels import factorize
+
+# Hashing text takes several queries of 60 to 90 microseconds each: as long as listing this many.
+LISTED_ROWS = 2048
 
 # By name, since older versions of polars lack some of these types.
 _NATIVE = frozenset({"Float16", "Float32", "Float64", "Date", "Datetime", "Duration"})
@@ -55,7 +58,7 @@ def read_polars(series: Any) -> Column:
 
 def read_expected_text(series: Any) -> Column:
     """Read what is probably text without asking for its dtype, which lists an Enum's levels."""
-    if len(series) <= FEW_VALUES:
+    if len(series) <= LISTED_ROWS:
         items = series.to_list()
         if set(map(type, items)) <= {str, type(None)}:
             return text_column(items)
@@ -68,7 +71,7 @@ def read_expected_text(series: Any) -> Column:
 
 def _read_text(series: Any) -> Column:
     """Read strings, an Enum or a Categorical, touching only the levels that occur."""
-    if len(series) <= FEW_VALUES:
+    if len(series) <= LISTED_ROWS:
         return text_column(series.to_list())
     physical = series.to_physical()
     if physical.dtype == pl.String:

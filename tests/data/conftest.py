@@ -28,7 +28,7 @@ def frame(request):
     return lambda **columns: LIBRARIES[request.param](pa.table(columns))
 
 
-@pytest.fixture(params=[1, 40], ids=["short", "long"])
+@pytest.fixture(params=[1, 40, 1_100], ids=["short", "middling", "long"])
 def copies(request):
-    """Short and long columns are read by different routes."""
+    """Columns of different lengths are read by different routes."""
     return request.param
