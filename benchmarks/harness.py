@@ -28,7 +28,7 @@ TRIAL_RESULTS = ROOT / "build" / "benchmarks"
 INSTALL_EXTRA = 'run `pip install -e ".[bench]"` in the clone'
 
 # A call this long dwarfs warm-up and timer noise, so it is not repeated.
-LONG_SECONDS = 3.0
+LONG_SECONDS = 0.5
 REPEAT_SECONDS = 0.25
 MINIMUM_REPEATS = 3
 TURNS = 5

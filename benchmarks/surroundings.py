@@ -37,7 +37,7 @@ def time_library(library: ModuleType, threads: int) -> dict[str, float]:
         "`GridSearchCV`": lambda: GridSearchCV(make(), GRID).fit(small.X_train, small.y_train),
         "Start Python and import": lambda: subprocess.run(command, check=True),
     }
-    return seconds | {name: harness.time_call(call)[1] for name, call in calls.items()}
+    return seconds | harness.time_in_turns(calls)
 
 
 def main() -> None:

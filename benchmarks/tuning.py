@@ -34,9 +34,13 @@ def measure_tuning(problem: Problem, threads: int, seed: int) -> dict[str, Any]:
     library = importlib.import_module("fastforest")
     forest = getattr(library, f"RandomForest{problem.estimator_suffix}")
     model, X, y = forest(n_jobs=threads, random_state=seed), problem.X_train, problem.y_train
-    default, default_seconds = harness.time_call(lambda: clone(model).fit(X, y))
-    tuned, tuning_seconds = harness.time_call(lambda: library.tune(model, X, y))
-    final_seconds = harness.time_call(lambda: clone(tuned).fit(X, y))[1]
+    default, tuned = clone(model).fit(X, y), library.tune(model, X, y)
+    calls = {
+        "default": lambda: clone(model).fit(X, y),
+        "tuning": lambda: library.tune(model, X, y),
+        "final": lambda: clone(tuned).fit(X, y),
+    }
+    default_seconds, tuning_seconds, final_seconds = harness.time_in_turns(calls).values()
     return {
         "Settings": ", ".join(map(str, tuned.best_params_.values())),
         "Trials": len(tuned.trials_),
