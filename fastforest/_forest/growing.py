@@ -12,7 +12,7 @@ from fastforest._forest.sampling import Sampler
 from fastforest._forest.settings import Settings
 from fastforest._forest.threads import even_spans, map_on_threads
 from fastforest._forest.training import Training, kernel_targets, kernel_weights
-from fastforest._forest.tree import Tree
+from fastforest._forest.tree import Tree, narrowed
 from fastforest._kernels import growth
 from fastforest._kernels.arrays import Cancel
 from fastforest._kernels.formats import DEVIANCE, SQUARED
@@ -21,6 +21,8 @@ BATCH_SIZE = 30_000
 """Rows times features drawn. Smaller trees go in batches, so that threads seldom trade the GIL."""
 SHORT_TREE = 5_000
 """A smaller tree ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
+NARROWED_LEAVES = 4096
+"""Narrow types save a quarter of a tree's memory, but cost a smaller tree over 1% of its time."""
 BRANCHES_PER_THREAD = 8
 """A shared tree is cut into branches this much smaller than a thread's share, to end evenly."""
 SAMPLE_SHARE = 8
@@ -191,6 +193,8 @@ class Nursery:
             values = values * self.target_unit
         if self.weight_unit != 1:
             weights = weights * self.weight_unit
+        if len(counts) >= NARROWED_LEAVES:
+            weights, counts = narrowed(weights), narrowed(counts)
         values = values.reshape(-1, self.width)
         tree = Tree(root, nodes, exact, orders, labels, values, weights, counts, None)
         if impurities is not None:

@@ -43,3 +43,14 @@ class Tree(NamedTuple):
         if impurities is None or unit == 0:
             return self._replace(impurities=None, impurity_unit=1.0)
         return self._replace(impurities=(impurities / unit).astype(np.float32), impurity_unit=unit)
+
+
+def narrowed(sizes: np.ndarray) -> np.ndarray:
+    """In the smallest type that loses nothing. Most leaves hold a few rows, each drawn whole."""
+    largest = sizes.max()
+    if largest < 2**32:
+        whole = sizes.astype(np.min_scalar_type(int(largest)), copy=False)
+        if sizes.dtype.kind in "iu" or (whole == sizes).all():
+            whole.flags.writeable = False
+            return whole
+    return sizes

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastforest._data import MAX_ROWS
 from fastforest._forest.settings import Outputs
-from fastforest._forest.tree import Tree
+from fastforest._forest.tree import Tree, narrowed
 from fastforest._kernels.checking import check_trees
 from fastforest._kernels.formats import ABSOLUTE, EXACT_THRESHOLD, NODE
 from fastforest._storage.checks import check_range, checked_array, require
@@ -39,12 +39,7 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
 
 
 def _narrowed(parts: list[np.ndarray]) -> Pieces:
-    """In the smallest type that loses nothing. Most leaves hold a few rows, each drawn whole."""
-    if all(part.dtype.kind in "iu" or (part == np.floor(part)).all() for part in parts):
-        largest = max(part.max() for part in parts)
-        if largest < 2**32:
-            return Pieces(parts, np.min_scalar_type(int(largest)))
-    return Pieces(parts, np.dtype(np.float64))
+    return Pieces(parts, np.result_type(*{narrowed(part).dtype for part in parts}))
 
 
 def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -> tuple[Tree, ...]:
