@@ -19,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse_arguments(arguments)
     # Unwinding, unlike the default action, removes a half-written file.
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    # pyarrow prints a traceback for a ragged row that it cannot decode, and then reports the row.
+    on_unraisable, sys.unraisablehook = sys.unraisablehook, lambda _: None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -35,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
+        sys.unraisablehook = on_unraisable
     return 0
 
 

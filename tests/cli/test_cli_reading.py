@@ -177,3 +177,9 @@ def test_a_packed_file_at_an_awkward_path(houses) -> None:
 def test_a_bad_file_is_one_line(refusal, content: bytes, message: str) -> None:
     Path("bad.csv").write_bytes(content)
     assert message in refusal("fit bad.csv --target y")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_late_row_that_is_ragged_and_misencoded_is_one_line(refusal) -> None:
+    Path("bad.csv").write_bytes(b"x,y\n" + b"a,1\nb,2\n" * 20_000 + b"caf\xe9,1,5\n")
+    assert "Expected 2 columns, got 3" in refusal("fit bad.csv --target y")
