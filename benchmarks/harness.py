@@ -241,6 +241,8 @@ def portable_arguments(arguments: Sequence[str]) -> list[str]:
 
 def describe_hardware() -> str:
     processor = _proc_field("cpuinfo", "model name") or platform.processor() or "unknown processor"
+    if family := _proc_field("cpuinfo", "cpu family"):  # Virtual machines name no generation.
+        processor += f" family {family}"
     parts = [processor, f"{os.cpu_count()} logical cores"]
     if memory := _proc_field("meminfo", "MemTotal"):
         parts.append(f"{int(memory.split()[0]) / 2**20:.0f} GiB")
