@@ -1,24 +1,23 @@
 """Random draws of rows. A bag is its distinct units in ascending order, and how often each came."""
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memset
 
-from .arrays cimport address, optional_address, take_array
+from .arrays cimport address, optional_address
 from .hashing cimport as_fraction, next_below, next_word, substream
 from .lanes cimport BATCH, stay_scalar
-from .memory cimport Buffer, extend, release_all, reserve
+from .memory cimport allocate
 from .sorting cimport item, key_of, sort_items
 
 import numpy as np
 
+cdef object empty = np.empty
 cdef object INT32 = np.dtype(np.int32)
 
 cdef enum:
     SORTED_SHARE = 16  # with fewer draws than units / 16, sorting them beats counting
     SMALL_BAG = 2048  # drawn in less time than it takes to hand the GIL over
     DRAWN_AHEAD = 128  # so that the cache misses of their counts overlap
-
-cdef struct Scratch:
-    Buffer work, units, counts
 
 cdef struct Urn:
     uint32_t n_units
@@ -63,23 +62,28 @@ def alias_table(chances):
 
 def draw_bag(uint64_t seed, int32_t n_units, int32_t n_draws, bint replace, table=None):
     """Draws from `n_units`, with equal chances or by an `alias_table`. Returns (units, counts)."""
-    cdef Scratch scratch
     cdef Urn urn = Urn(n_units, NULL, NULL)
     if n_units < 1 or n_draws < 1 or (n_draws > n_units and not replace):
         raise ValueError(f"cannot draw {n_draws} of {n_units} units")
     if table is not None:
         urn.shares = <const double*>optional_address(table[0], np.float64, n_units)
         urn.aliases = <const int32_t*>optional_address(table[1], np.int32, n_units)
-    memset(&scratch, 0, sizeof(scratch))
-    try:
-        if max(n_units, n_draws) <= SMALL_BAG:
-            draw(&scratch, &urn, seed, n_draws, replace)
-        else:
-            with nogil:
-                draw(&scratch, &urn, seed, n_draws, replace)
-        return take_array(&scratch.units, INT32), take_array(&scratch.counts, INT32)
-    finally:
-        release_all(&scratch, sizeof(scratch))
+    cdef Py_ssize_t room = <Py_ssize_t>(n_draws if is_few(&urn, n_draws) else n_units) + BATCH
+    cdef Py_ssize_t found
+    bag = empty((2, room), INT32)
+    cdef int32_t* units = <int32_t*>address(bag, INT32, 2 * room)
+    if max(n_units, n_draws) <= SMALL_BAG:
+        found = draw(&urn, seed, n_draws, replace, units, units + room)
+    else:
+        with nogil:
+            found = draw(&urn, seed, n_draws, replace, units, units + room)
+    # Blocks of one size are reused from tree to tree. Trimmed ones left 100 MB of holes.
+    bag = bag[:, :found] if 2 * found > room else bag[:, :found].copy()
+    return bag[0], bag[1]
+
+
+cdef inline bint is_few(const Urn* urn, Py_ssize_t n_draws) noexcept nogil:
+    return n_draws < urn.n_units // SORTED_SHARE
 
 
 cdef inline uint32_t next_unit(const Urn* urn, uint64_t* stream) noexcept nogil:
@@ -90,24 +94,16 @@ cdef inline uint32_t next_unit(const Urn* urn, uint64_t* stream) noexcept nogil:
     return unit if as_fraction(next_word(stream)) < urn.shares[unit] else alias
 
 
-cdef int draw(
-    Scratch* scratch, const Urn* urn, uint64_t seed, Py_ssize_t n_draws, bint replace
+cdef Py_ssize_t draw(
+    const Urn* urn, uint64_t seed, Py_ssize_t n_draws, bint replace, int32_t* units, int32_t* counts
 ) except -1 nogil:
-    cdef Py_ssize_t room = min(n_draws, <Py_ssize_t>urn.n_units) + 1, found
-    cdef bint is_few = n_draws < urn.n_units // SORTED_SHARE
-    cdef int32_t* units = <int32_t*>extend(&scratch.units, room * sizeof(int32_t))
-    cdef int32_t* counts = <int32_t*>extend(
-        &scratch.counts, (room if is_few else <size_t>urn.n_units + BATCH) * sizeof(int32_t)
-    )
+    """Returns how many units were drawn."""
     cdef uint64_t stream = substream(~seed, 0)
-    if is_few:
-        found = draw_few(scratch, urn, stream, n_draws, replace, units, counts)
-    elif replace:
-        found = draw_many(urn[0], stream, n_draws, units, counts)
-    else:
-        found = select_many(urn, stream, n_draws, units, counts)
-    scratch.units.used = scratch.counts.used = found * sizeof(int32_t)
-    return 0
+    if is_few(urn, n_draws):
+        return draw_few(urn, stream, n_draws, replace, units, counts)
+    if replace:
+        return draw_many(urn[0], stream, n_draws, units, counts)
+    return select_many(urn, stream, n_draws, units, counts)
 
 
 cdef Py_ssize_t draw_many(
@@ -148,11 +144,11 @@ cdef Py_ssize_t select_many(
 
 
 cdef Py_ssize_t draw_few(
-    Scratch* scratch, const Urn* urn, uint64_t stream, Py_ssize_t n_draws, bint replace,
-    int32_t* units, int32_t* counts,
+    const Urn* urn, uint64_t stream, Py_ssize_t n_draws, bint replace, int32_t* units,
+    int32_t* counts,
 ) except -1 nogil:
     """Sorts the draws. Without replacement, repeats are drawn again until none is left."""
-    cdef uint64_t* items = <uint64_t*>reserve(&scratch.work, 2 * n_draws * sizeof(uint64_t))
+    cdef uint64_t* items = <uint64_t*>allocate(2 * n_draws * sizeof(uint64_t))
     cdef Py_ssize_t i, found = 0
     while True:
         for i in range(n_draws):
@@ -165,6 +161,7 @@ cdef Py_ssize_t draw_few(
                 found += 1
             counts[found - 1] += 1
         if replace or found == n_draws:
+            free(items)
             return found
 
 
