@@ -146,6 +146,11 @@ class Nursery:
         weighted = tuple((*bag, self.bag_weights(*bag[1:])) for bag in bags)
         return [self.finish(parts) for parts in self.grower().grow(weighted)]
 
+    def share_unmerged(self, seed: int, rows: np.ndarray, draws: np.ndarray) -> float:
+        """The share of a bag's rows that is left once identical ones are merged, if they are."""
+        root = self.grower().plant(seed, rows, draws, self.bag_weights(rows, draws))
+        return root["stop"] / len(rows)
+
     def grow_shared(self, seed: int, rows: np.ndarray, draws: np.ndarray, n_threads: int) -> Tree:
         """Splits the top nodes one at a time, a level at once, and then grows their branches."""
         planter = self.new_grower()

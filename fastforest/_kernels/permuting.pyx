@@ -4,7 +4,7 @@ The rows are shuffled, and each takes the permuted values from the next, its don
 down once, and wherever the donor's value first turns the other way for a group, a detour starts.
 Other groups leave its leaf as it is. Walks step together, so that their cache misses overlap.
 """
-from libc.stdint cimport int32_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .arrays cimport Cancel, address, poll
@@ -200,19 +200,19 @@ cdef inline int find_detours(
 cdef inline Py_ssize_t keep_first_detours(
     const Trial* trial, Detour* detours, Py_ssize_t count, char* visits
 ) noexcept nogil:
-    """Of each row and group. `visits` has a zero for each such pair, before and after."""
+    """Of each row and group. `visits` has a byte for each such pair."""
     cdef Py_ssize_t kept = 0, i
     cdef char* visit
     for i in range(count):
         detours[i].group = group_at(trial, <const Node*>(detours[i].turn & ~1))
+    for i in range(count):
+        visits[<size_t>detours[i].group * BLOCK_ROWS + detours[i].place] = 0
     for i in range(count):
         visit = visits + <size_t>detours[i].group * BLOCK_ROWS + detours[i].place
         detours[i].group, visit[0] = detours[i].group | -visit[0], 1
     for i in range(count):
         detours[kept] = detours[i]
         kept += detours[i].group >= 0
-    for i in range(kept):
-        visits[<size_t>detours[i].group * BLOCK_ROWS + detours[i].place] = 0
     return kept
 
 
@@ -275,7 +275,7 @@ cdef inline void follow_detours(
 cdef int try_rows(
     const Trial* trial, Scratch* scratch, const int32_t* rows, Py_ssize_t n_rows, const kind* like
 ) except -1 nogil:
-    cdef char* visits = <char*>reserve_zeros(&scratch.visits, trial.n_groups * BLOCK_ROWS)
+    cdef char* visits = <char*>reserve(&scratch.visits, trial.n_groups * BLOCK_ROWS)
     cdef size_t tile_columns = trial.source.n_columns if trial.source.n_codes else 0
     cdef float* tile = <float*>reserve(&scratch.tile, (BLOCK_ROWS + 1) * tile_columns * 4)
     cdef Detour* detours
@@ -314,6 +314,14 @@ cdef int run_trial(
     return try_rows(trial, scratch, shuffled, n_rows, <const Dense*>NULL)
 
 
+cdef bint all_below(const int32_t* indices, Py_ssize_t count, uint32_t limit) noexcept:
+    cdef int any_out = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        any_out |= <uint32_t>indices[i] >= limit
+    return not any_out
+
+
 def add_rises(
     Reader reader not None, tree, rows, targets, groups, uint64_t seed, rises,
     Cancel cancel not None,
@@ -339,7 +347,10 @@ def add_rises(
     cdef const int32_t* listed = <const int32_t*>address(rows, np.int32, n_rows)
     if n_rows == 0 or trial.splits.count == 0:
         return
-    if min(rows.min(), groups.min()) < 0 or rows.max() >= n_all or groups.max() >= len(rises):
+    if not (
+        all_below(listed, n_rows, n_all)
+        and all_below(trial.groups, trial.source.n_columns, trial.n_groups)
+    ):
         raise IndexError("a row or group is out of range")
     try:
         with nogil:

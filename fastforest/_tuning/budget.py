@@ -20,6 +20,8 @@ CODING = 4
 """Reading and rank-coding one cell."""
 PARTITION = 6
 """Moving a row to a child, and the other passes that do not depend on the features."""
+MERGE = 5
+"""Drawing a row and merging it with identical ones, which only leaves of one row allow."""
 NODE = 150
 """What a split costs however few rows it has."""
 WALK = 4
@@ -43,6 +45,7 @@ class Budget:
         self.n_rows, self.n_estimators = bench.examples.n_rows, bench.model.n_estimators
         self.own_leaves = sum(len(tree.counts) for tree in own.trees) / own.n_trees
         self.own_leaf_size = self.space.values(own.point)[LEAF]
+        self.share_unmerged = bench.share_unmerged()
         values = bench.examples.training.values
         n_cells = self.n_rows * bench.examples.schema.n_columns
         n_cells = values.nnz if sparse.issparse(values) else n_cells  # type: ignore[union-attr]
@@ -62,7 +65,10 @@ class Budget:
 
     def growing(self, point: Point) -> float:
         (rows, leaves), features = self.shape(point), self.space.values(point)[0]
-        return TREE + NODE * leaves + rows * math.log2(leaves) * (features + PARTITION)
+        each_row = math.log2(leaves) * (features + PARTITION)
+        if self.share_unmerged < 1 and self.space.values(point)[LEAF] == 1:
+            each_row = MERGE + each_row * self.share_unmerged
+        return TREE + NODE * leaves + rows * each_row
 
     def walking(self, point: Point) -> float:
         rows, leaves = self.shape(point)

@@ -12,11 +12,12 @@ from fastforest._estimators.examples import Examples
 from fastforest._estimators.out_of_bag import check_scoring
 from fastforest._forest.aggregation import as_table, predict
 from fastforest._forest.forest import Forest
-from fastforest._forest.growing import grow_trees
+from fastforest._forest.growing import Nursery, grow_trees
 from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
+from fastforest._kernels.arrays import Cancel
 from fastforest._kernels.sampling import tree_seed
 from fastforest._tuning.judge import UNSCORED, Guess, Judge, Verdict
 from fastforest._tuning.space import Point, Space
@@ -54,6 +55,14 @@ class Bench:
 
     def new_trial(self, point: Point) -> Trial:
         return Trial(point, self.space.parameters(point), not self.space.stand_in(point))
+
+    def share_unmerged(self) -> float:
+        """Of a bag's rows, under the estimator's own settings."""
+        training = self.examples.training
+        if not training.is_coded:
+            return 1
+        settings, sampler, weights, _ = self.model._plan(self.examples, [])
+        return Nursery(training, settings, weights, 1, Cancel()).share_unmerged(0, *sampler.draw(0))
 
     def extend(self, trial: Trial, n_trees: int) -> None:
         """Brings the trial up to an even number of trees, and scores it."""

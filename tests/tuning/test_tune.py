@@ -42,6 +42,13 @@ def test_noise_calls_for_smoother_trees():
     assert tuned.score(*held_out) > model.fit(*noisy(2000)).score(*held_out) + 0.05
 
 
+def test_a_fit_that_merges_identical_rows_allows_a_shorter_search():
+    random = np.random.default_rng(0)
+    X, y = random.integers(0, 3, (40_000, 5)), random.integers(0, 3, 40_000)
+    merging, apart = (RandomForestRegressor(min_samples_split=n, random_state=0) for n in (2, 3))
+    assert 1 < len(tune(merging, X, y).trials_) < len(tune(apart, X, y).trials_) / 2
+
+
 def test_a_needle_calls_for_more_features():
     tuned = tune(RandomForestClassifier(random_state=0), *needle(1500))
     assert tuned.max_features > 30
