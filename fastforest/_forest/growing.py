@@ -22,7 +22,7 @@ BATCH_SIZE = 30_000
 SHORT_TREE = 5_000
 """A smaller tree ends soon enough for Ctrl-C to wait for it; a larger one is worth sharing."""
 NARROWED_LEAVES = 4096
-"""Narrow types save a quarter of a tree's memory, but cost a smaller tree over 1% of its time."""
+"""Narrow types cut a fit's peak memory by about a fifth. A smaller tree has little to save."""
 BRANCHES_PER_THREAD = 8
 """A shared tree is cut into branches this much smaller than a thread's share, to end evenly."""
 SAMPLE_SHARE = 8

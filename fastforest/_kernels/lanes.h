@@ -90,7 +90,7 @@ static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0];
 #define larger_doubles(a, b) ((doubles)X86(max_pd)(a, b))
 #define smaller_floats(a, b) ((floats)X86(min_ps)(b, a))
 #define smaller_doubles(a, b) ((doubles)X86(min_pd)(b, a))
-/* Written with operators, GCC makes this a blend, which is twice as slow. */
+/* Written with operators, GCC makes this a blend with zero. */
 #define unless_greater(a, b, x) ((__typeof__(x))X86(andnot_ps)((floats)((a) > (b)), (floats)(x)))
 #define lane_bits(mask) ((unsigned)X86(movemask_ps)((floats)(mask)))
 #define wide_lane_bits(mask) ((unsigned)X86(movemask_pd)((doubles)(mask)))

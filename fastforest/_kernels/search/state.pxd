@@ -77,7 +77,7 @@ cdef struct Summary:  # the node being searched
     double* origins  # a target is summed as (y - origin) * scale - centre
     double* centres
     double scale
-    double reach_squared  # the most that one row's scored terms lie from the node's means
+    double reach_squared  # reach: the furthest that a row's scored terms lie from the means
     double gain_unit  # turns a score into the drop in weighted impurity
     double least_weight, least_rows, least_sum  # each side must exceed these
     bint is_monotonic
