@@ -2,12 +2,24 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from fastforest._data import in_safe_unit
 from fastforest._estimators.examples import Examples
+from fastforest._estimators.metrics import (
+    has_own_weights,
+    is_scorer,
+    is_stock_metric,
+    repeated_rows,
+    response_method,
+    takes_weights,
+    with_positive_class,
+    wrapped_probability_metric,
+)
 from fastforest._estimators.tasks import drop_lone_output, labels_of
 from fastforest._forest.aggregation import Method, as_table, predict
 from fastforest._forest.forest import Forest
@@ -49,36 +61,60 @@ def score_values(
     targets: np.ndarray,
     classes: list[np.ndarray] | None,
     outputs: Outputs,
+    weights: np.ndarray | None = None,
 ) -> float:
-    """Scores rows x width of aggregated values against rows x outputs of targets or codes."""
-    from sklearn.metrics import get_scorer  # a twentieth of the package's import time
+    """Scores rows x width of aggregated values against rows x outputs of targets or codes.
 
-    if isinstance(scoring, str) or hasattr(scoring, "_score_func"):
+    `weights` has one for each row. A metric that takes none gets the rows repeated in proportion.
+    """
+    weights = in_safe_unit(weights)
+    if not (isinstance(scoring, str) or callable(scoring)):
         if classes is None:
-            return float(get_scorer(scoring)(_Predicted(), values, drop_lone_output(targets)))
+            return _r2(targets, values, weights)
+        return _accuracy(targets, values, outputs, weights)
+    from sklearn.metrics import get_scorer, make_scorer  # a twentieth of the package's import time
+
+    scorer = get_scorer(scoring) if is_scorer(scoring) else None
+    metric = scoring if scorer is None else scorer._score_func
+    keywords = {}
+    if weights is not None and not has_own_weights(metric):
+        if takes_weights(metric):
+            keywords["sample_weight"] = weights
+        elif weights.min() < weights.max():
+            rows = repeated_rows(weights)
+            values, targets = values.take(rows, axis=0), targets.take(rows, axis=0)
+    model: _Predicted | _Classified
+    if classes is None:
+        model, truth = _Predicted(), drop_lone_output(targets)
+    else:
         columns = [labels.take(codes) for labels, codes in zip(classes, targets.T, strict=True)]
-        truth = drop_lone_output(np.stack(columns, axis=1))
-        return float(get_scorer(scoring)(_Classified(classes, outputs), values, truth))
-    if callable(scoring):
-        if classes is not None:  # as in scikit-learn, a metric sees the classes' positions
-            values = _likeliest(values, outputs)
-        return scoring(drop_lone_output(targets), drop_lone_output(values))
-    if classes is not None:
-        blocks = (slice(*span) for span in spans(len(values), SCORED_ROWS))
-        right = ((_likeliest(values[rows], outputs) == targets[rows]).all(1) for rows in blocks)
-        return float(sum(map(np.count_nonzero, right)) / len(values))
-    return _r2(targets, values)
+        model, truth = _Classified(classes, outputs), drop_lone_output(np.stack(columns, axis=1))
+        if scorer is None:
+            metric = with_positive_class(metric, classes[0])
+        if scorer is None and (method := response_method(metric)) != "predict":
+            scorer = make_scorer(metric, response_method=method)
+    if scorer is None:
+        return metric(truth, model.predict(values), **keywords)  # type: ignore[operator]
+    return float(scorer(model, values, truth, **keywords))
 
 
-def _r2(targets: np.ndarray, values: np.ndarray) -> float:
+def _accuracy(
+    codes: np.ndarray, values: np.ndarray, outputs: Outputs, weights: np.ndarray | None
+) -> float:
+    blocks = (slice(*span) for span in spans(len(values), SCORED_ROWS))
+    right = [(_likeliest(values[rows], outputs) == codes[rows]).all(1) for rows in blocks]
+    return float(np.average(np.concatenate(right), weights=weights))
+
+
+def _r2(targets: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> float:
     """As scikit-learn's `r2_score`, whose checks cost more than a small tree, at any scale."""
     if len(targets) < 2:
         return np.nan
     unit = np.ldexp(1.0, np.frexp(np.abs(targets).max())[1])  # squares must not overflow
-    errors, spreads = (
-        np.square((targets - values) / unit).mean(axis=0),
-        (targets / unit).var(axis=0),
-    )
+    mean = partial(np.average, axis=0, weights=weights)
+    errors = mean(np.square((targets - values) / unit))
+    targets = (targets - targets[0]) / unit  # so that a constant's spread is exactly zero
+    spreads = mean(np.square(targets - mean(targets)))
     shares = np.divide(errors, spreads, out=np.sign(errors), where=spreads > 0)
     return float(1 - shares.mean())
 
@@ -94,7 +130,16 @@ def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: O
             "oob_score needs two classes in each of several outputs, but one has "
             f"{max(map(len, classes))}. Set oob_score=False."
         )
-    if not isinstance(scoring, str) or outputs.width > REHEARSED_WIDTH:
+    is_function = classes is not None and callable(scoring) and not is_scorer(scoring)
+    wants_probabilities = is_function and response_method(scoring) != "predict"
+    if is_function and not wants_probabilities and (name := wrapped_probability_metric(scoring)):
+        raise ValueError(
+            f"oob_score={scoring!r} would be given predicted classes, but calls {name}, which "
+            "needs probabilities. Name its second parameter y_proba, or pass a scorer such as "
+            "'roc_auc', 'average_precision', 'neg_log_loss' or 'neg_brier_score'."
+        )
+    is_rehearsed = isinstance(scoring, str) or (wants_probabilities and is_stock_metric(scoring))
+    if not is_rehearsed or outputs.width > REHEARSED_WIDTH:
         return
     rows = np.arange(2 * max(2, *outputs.sizes))[:, None]
     if classes is None:
@@ -105,7 +150,10 @@ def check_scoring(scoring: Scoring, classes: list[np.ndarray] | None, outputs: O
     try:
         score_values(scoring, values, targets, classes, outputs)
     except (AttributeError, ValueError) as error:
-        raise ValueError(f"oob_score={scoring!r} cannot score this target: {error}") from error
+        advice = "" if isinstance(scoring, str) else " Pass a scorer such as 'roc_auc_ovr'."
+        raise ValueError(
+            f"oob_score={scoring!r} cannot score this target: {str(error).rstrip('.')}.{advice}"
+        ) from error
 
 
 def own_trees(forest: Forest, fingerprint: int) -> Forest:
@@ -167,13 +215,14 @@ def _scored(
             "every bag. They have NaN and are not scored; more trees would cover them.",
             stacklevel=6,
         )
-    if examples.sample_weight is not None:
-        scored &= examples.sample_weight > 0
+    if (weights := examples.sample_weight) is not None:
+        scored &= weights > 0
     rows = slice(None) if scored.all() else scored
     targets, classes = examples.training.targets, examples.classes
     score = np.nan
     if scored.any():
-        score = score_values(scoring, values[rows], targets[rows], classes, outputs)
+        weights = None if weights is None else weights[rows]
+        score = score_values(scoring, values[rows], targets[rows], classes, outputs, weights)
     if classes is None:
         return {"oob_score_": score, "oob_prediction_": drop_lone_output(values)}
     if len(classes) > 1:  # scikit-learn's layout: rows x classes x outputs
