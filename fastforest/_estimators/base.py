@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 
-from fastforest._data import Schema, in_safe_unit, n_rows, read_groups, read_weights
+from fastforest._data import Schema, n_rows, read_groups, read_weights
+from fastforest._estimators.bags import plan_bags
 from fastforest._estimators.display import Displayed
 from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.parameters import RULES, Rule, check_parameter, resolve_settings
@@ -19,7 +20,6 @@ from fastforest._forest.aggregation import as_table, each_leaf
 from fastforest._forest.coding import fingerprint
 from fastforest._forest.forest import Forest
 from fastforest._forest.paths import decision_paths
-from fastforest._forest.sampling import plan_sampling
 from fastforest._forest.settings import FORMULAS, Outputs
 from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
@@ -95,14 +95,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         settings = resolve_settings(
             parameters, outputs, examples.schema, examples.n_rows, self._cuts_at_random()
         )
-        sampler, weights = plan_sampling(
-            examples.n_rows,
-            in_safe_unit(self._row_weights(examples)),
-            examples.groups,
-            bootstrap=parameters.get("bootstrap", False),
-            replace=parameters.get("replace", True),
-            max_samples=parameters.get("max_samples"),
-        )
+        sampler, weights = plan_bags(parameters, examples, self._row_weights(examples))
         return Plan(settings, replace(sampler, fingerprint=examples.fingerprint), weights, seeds)
 
     def _adopt(
@@ -142,14 +135,29 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         try:
             return self._forest
         except AttributeError:
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call `fit` first."
-            ) from None
+            raise self._not_fitted() from None
 
-    def _table(self, X: Any) -> Table:
-        """Checks that the model is fitted, and reads new rows by its schema."""
-        self._fitted_forest()
-        schema = self._schema
+    def _not_fitted(self) -> NotFittedError:
+        return NotFittedError(
+            f"This {type(self).__name__} instance is not fitted yet. Call `fit` first."
+        )
+
+    def _snapshot(self) -> Self:
+        """The model as it is now. A refit on another thread swaps `__dict__`, and so misses it."""
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
+
+    def _table(self, X: Any, state: dict[str, Any] | None = None) -> Table:
+        """Checks that the model is fitted, and reads new rows by its schema.
+
+        Methods that serve one row pass the `__dict__` that they go on to use as `state`: a
+        `_snapshot` would add 8% to their time.
+        """
+        try:
+            schema = (state or self.__dict__)["_schema"]
+        except KeyError:
+            raise self._not_fitted() from None
         if (
             type(X) is np.ndarray
             and X.shape[1:] == schema.plain_row_shape
@@ -160,20 +168,23 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         return as_table(schema.read(X, type(self).__name__))
 
     def _node_ids(self, X: Any) -> np.ndarray:
-        table = self._table(X)
-        return each_leaf(self._forest, self._forest.node_ids, table, self.n_jobs, dtype=np.intp).T
+        model = self._snapshot()
+        table, forest = model._table(X), model._forest
+        return each_leaf(forest, forest.node_ids, table, model.n_jobs, dtype=np.intp).T
 
     def _paths(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        node_ids = self._node_ids(X)
-        return decision_paths(self._forest, node_ids)
+        model = self._snapshot()
+        node_ids = model._node_ids(X)
+        return decision_paths(model._forest, node_ids)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the drop in impurity."""
-        forest = self._fitted_forest()
-        if "importances" not in self._derived:
-            self._derived["importances"] = forest.importances(count_threads(self.n_jobs))
-        return self._derived["importances"].copy()
+        model = self._snapshot()
+        forest = model._fitted_forest()
+        if "importances" not in model._derived:
+            model._derived["importances"] = forest.importances(count_threads(model.n_jobs))
+        return model._derived["importances"].copy()
 
     @property
     def is_categorical_(self) -> np.ndarray | None:

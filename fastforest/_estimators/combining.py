@@ -22,17 +22,19 @@ class ForestClassifier(Classifier, Ensemble):
 
     def predict_votes(self, X: Any) -> Any:
         """Rows x classes: how many trees vote for each. A list of them for several outputs."""
-        table, forest = self._table(X), self._forest
-        votes = sum_values(forest, forest.votes, table, self.n_jobs).astype(np.int64)
-        return votes if len(self._classes) == 1 else forest.outputs.split(votes)
+        model = self._snapshot()
+        table, forest = model._table(X), model._forest
+        votes = sum_values(forest, forest.votes, table, model.n_jobs).astype(np.int64)
+        return votes if len(model._classes) == 1 else forest.outputs.split(votes)
 
     def predict_trees(self, X: Any) -> np.ndarray:
         """Rows x trees (x outputs, if several): the class that each tree votes for."""
-        table, forest = self._table(X), self._forest
-        if len(self._classes) == 1:
-            return self._classes[0].take(each_leaf(forest, forest.votes, table, self.n_jobs)).T
-        shares = forest.outputs.split(each_value(forest, table, self.n_jobs))
-        return labels_of(self._classes, shares)
+        model = self._snapshot()
+        table, forest = model._table(X), model._forest
+        if len(model._classes) == 1:
+            return model._classes[0].take(each_leaf(forest, forest.votes, table, model.n_jobs)).T
+        shares = forest.outputs.split(each_value(forest, table, model.n_jobs))
+        return labels_of(model._classes, shares)
 
 
 class ForestRegressor(Regressor, Ensemble):
@@ -40,7 +42,8 @@ class ForestRegressor(Regressor, Ensemble):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The trees' mean or median; with `return_std`, also their standard deviation."""
-        table, forest = self._table(X), self._forest
+        state = self.__dict__
+        table, forest = self._table(X, state), state["_forest"]
         values = drop_lone_output(predict(forest, table, self._method(), self.n_jobs))
         if not return_std:
             return values
@@ -48,5 +51,6 @@ class ForestRegressor(Regressor, Ensemble):
 
     def predict_trees(self, X: Any) -> np.ndarray:
         """Rows x trees (x outputs, if several): each tree's prediction."""
-        table = self._table(X)
-        return drop_lone_output(each_value(self._forest, table, self.n_jobs))
+        model = self._snapshot()
+        table = model._table(X)
+        return drop_lone_output(each_value(model._forest, table, model.n_jobs))

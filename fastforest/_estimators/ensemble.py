@@ -23,6 +23,10 @@ from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels.sampling import tree_seed
+from fastforest._storage.checks import whole_number
+
+SEEDS_USED = "_n_seeds_used_"
+"""The attribute that counts the trees ever grown, once some have been dropped."""
 
 
 class Ensemble(Model):
@@ -103,8 +107,8 @@ class Ensemble(Model):
             wanted = {"oob_score_": self.oob_score, "_permutation_importances_": self._permutes()}
             if all(name in vars(self) for name in wanted if wanted[name]):
                 return self
-        seed = draw_seed(self.random_state)
-        plan = self._plan(examples, [tree_seed(seed, i) for i in range(n_grown, self.n_estimators)])
+        seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown)
+        plan = self._plan(examples, seeds)
         if self.oob_score:
             check_scoring(self.oob_score, examples.classes, plan.settings.outputs)
         if n_grown:
@@ -116,7 +120,27 @@ class Ensemble(Model):
         forest = Forest(tuple(trees), bags, plan.settings.outputs, schema.n_codes)
         if n_grown:
             forest, schema = join_forests([self._forest, forest], [self._schema, schema])
-        return self._adopt(forest, schema, examples.classes, self._study(forest, examples))
+        extras = self._study(forest, examples) | _seeds_used(n_seeds_used, forest)
+        return self._adopt(forest, schema, examples.classes, extras)
+
+    def _count_seeds_used(self) -> int:
+        return vars(self).get(SEEDS_USED, len(self._forest.trees))
+
+    def _new_seeds(self, count: int) -> tuple[list[int], int]:
+        """Seeds that no tree of this forest has had, and how many of its series are then used."""
+        forest_seed, index, taken = draw_seed(self.random_state), 0, set()
+        if self._continues():
+            index, taken = self._count_seeds_used(), {bag.seed for bag in self._forest.bags}
+        seeds: list[int] = []
+        while len(seeds) < count:
+            if (seed := tree_seed(forest_seed, index)) not in taken:
+                seeds.append(seed)
+            index += 1
+        return seeds, index
+
+    def _check_fitted_state(self) -> None:
+        """For a model that was loaded."""
+        whole_number(self._count_seeds_used(), SEEDS_USED, 1, 2**62)
 
     def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
         """The fitted attributes that need the training data as well as the trees."""
@@ -164,10 +188,11 @@ class Ensemble(Model):
     @property
     def estimators_(self) -> list[SingleTree]:
         """The trees, built on first use. As in scikit-learn, their classes are positions."""
-        forest = self._fitted_forest()
-        if "members" not in self._derived:
-            self._derived["members"] = [self._build_member(i) for i in range(len(forest.trees))]
-        return Members(self, self._derived["members"])
+        model = self._snapshot()
+        forest = model._fitted_forest()
+        if "members" not in model._derived:
+            model._derived["members"] = [model._build_member(i) for i in range(len(forest.trees))]
+        return Members(self, model._derived["members"])
 
     @estimators_.setter
     def estimators_(self, members: Iterable[SingleTree]) -> None:
@@ -182,7 +207,7 @@ class Ensemble(Model):
         forests, schemas = zip(*((m._forest, m._schema) for m in members), strict=True)
         forest, schema = join_forests(forests, schemas)
         Schema.union([self._schema, schema])  # refuses other columns than this forest's
-        self._adopt(forest, schema, self._classes)
+        self._adopt(forest, schema, self._classes, _seeds_used(self._count_seeds_used(), forest))
 
     def _build_member(self, index: int) -> SingleTree:
         member, forest = self.estimator, self._forest.subset([index])
@@ -211,6 +236,10 @@ class Ensemble(Model):
 
     def __iter__(self) -> Iterator[SingleTree]:
         return iter(self.estimators_)
+
+
+def _seeds_used(count: int, forest: Forest) -> dict[str, int]:
+    return {SEEDS_USED: count} if count > len(forest.trees) else {}
 
 
 def check_same_outputs(

@@ -69,8 +69,12 @@ class Classifier(ClassifierMixin, Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; a tie goes to the first in `classes_`."""
-        shares = self.predict_proba(X)
-        return labels_of(self._classes, [shares] if len(self._classes) == 1 else shares)
+        state, shares = self.__dict__, self.predict_proba(X)
+        if state is not self.__dict__:  # refitted meanwhile, so the classes may not be theirs
+            model = self._snapshot()
+            state, shares = model.__dict__, model.predict_proba(X)
+        classes = state["_classes"]
+        return labels_of(classes, [shares] if len(classes) == 1 else shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -83,15 +87,16 @@ class Classifier(ClassifierMixin, Model):
 
     def predict_proba(self, X: Any) -> Any:
         """Rows x classes, or a list of them for several outputs."""
-        table = self._table(X)
-        shares = predict(self._forest, table, self._method(), self.n_jobs)
-        return shares if len(self._classes) == 1 else self._forest.outputs.split(shares)
+        state = self.__dict__
+        table, forest = self._table(X, state), state["_forest"]
+        shares = predict(forest, table, self._method(), self.n_jobs)
+        return shares if len(state["_classes"]) == 1 else forest.outputs.split(shares)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(shares) if len(self._classes) == 1 else list(map(np.log, shares))
+            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -134,8 +139,9 @@ class Regressor(RegressorMixin, Model):
 
     def predict(self, X: Any) -> Any:
         """One number a row, or rows x outputs."""
-        table = self._table(X)
-        return drop_lone_output(predict(self._forest, table, self._method(), self.n_jobs))
+        state = self.__dict__
+        table = self._table(X, state)
+        return drop_lone_output(predict(state["_forest"], table, self._method(), self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs."""

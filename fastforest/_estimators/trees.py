@@ -79,10 +79,11 @@ class SingleTree(Model, metaclass=ABCMeta):
     @property
     def tree_(self) -> TreeView:
         """The nodes as scikit-learn's arrays."""
-        forest = self._fitted_forest()
-        if "tree" not in self._derived:
-            self._derived["tree"] = TreeView(forest, self._schema)
-        return self._derived["tree"]
+        model = self._snapshot()
+        forest = model._fitted_forest()
+        if "tree" not in model._derived:
+            model._derived["tree"] = TreeView(forest, model._schema)
+        return model._derived["tree"]
 
     @property
     def max_features_(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastforest._data import read_groups, read_weights
-from fastforest._estimators.ensemble import Ensemble
+from fastforest._estimators.ensemble import SEEDS_USED, Ensemble
 from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.out_of_bag import check_scoring, out_of_bag_attributes
 from fastforest._forest.aggregation import Method, as_table, predict
@@ -91,9 +91,10 @@ def fit_source(estimator: AnyForest, source: Source) -> AnyForest:
         return values
 
     draft = stand_in(estimator, oob_score=False, max_samples=source.max_samples(survey, estimator))
-    forest, extras = draft._fit_examples(examples, grow)._forest, {}
+    forest = draft._fit_examples(examples, grow)._forest
+    extras = {name: value for name, value in vars(draft).items() if name == SEEDS_USED}
     if scoring := estimator.oob_score:
-        extras = out_of_bag_attributes(
+        extras |= out_of_bag_attributes(
             forest, examples, estimator._method(), scoring, estimator.n_jobs, predict_rows
         )
     return estimator._adopt(forest, draft._schema, examples.classes, extras)
