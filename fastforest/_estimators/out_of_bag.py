@@ -22,9 +22,10 @@ from fastforest._estimators.metrics import (
 )
 from fastforest._estimators.tasks import drop_lone_output, labels_of
 from fastforest._forest.aggregation import Method, as_table, predict
+from fastforest._forest.error_rises import error_rises
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
-from fastforest._forest.permutation import permutation_scores
+from fastforest._forest.permutation import Permuter
 from fastforest._forest.settings import Outputs
 from fastforest._forest.threads import count_threads, spans
 
@@ -188,13 +189,8 @@ def out_of_bag_attributes(
     training = examples.training
     attributes: dict[str, Any] = {}
     if permute:
-        rises = permutation_scores(own, training.values, training.targets, in_bag, method, n_jobs)
-        rises = rises[~np.isnan(rises[:, 0])]
-        if not len(rises):
-            raise ValueError(
-                "importance='permutation' needs rows that are out of bag, but every tree drew "
-                "them all. Lower max_samples, or pass more rows."
-            )
+        permuter = Permuter(own, training.values, in_bag, method, n_jobs)
+        rises = error_rises(permuter, training.targets, examples.sample_weight).per_tree
         attributes["_permutation_importances_"] = rises.mean(axis=0)
     if scoring:
         if predict_rows is None:

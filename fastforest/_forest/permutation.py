@@ -1,25 +1,29 @@
-"""Out-of-bag permutation importance, tree by tree."""
+"""Permutes columns among the rows that each tree left out."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from fastforest._data import Values
-from fastforest._forest.aggregation import Method, as_table
+from fastforest._forest.aggregation import Method, as_table, each_leaf, predict, spread
 from fastforest._forest.coding import TASK_CELLS, THREAD_CELLS
 from fastforest._forest.forest import Forest, as_votes
 from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import Sampler
-from fastforest._forest.threads import count_threads, even_spans, map_on_threads
-from fastforest._forest.training import kernel_targets
+from fastforest._forest.threads import count_threads, even_spans, map_on_threads, spans
 from fastforest._forest.tree import Tree
 from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.permuting import add_rises
+from fastforest._kernels.permuting import find_moves
 from fastforest._kernels.sides import Reader, round_rows
 
 THREAD_ROWS = 1_000
 """With fewer rows, a tree is done in less time than handing over the GIL takes."""
-SQUARED_DIGITS = 140
-"""Sums of squares of numbers within this many powers of ten of 1 fit a double."""
+HELD_CELLS = 1 << 23
+"""Trees go in batches whose results take about this many numbers."""
+
+Result = TypeVar("Result")
 
 
 def open_reader(values: Values, n_codes: np.ndarray, n_threads: int) -> Reader:
@@ -55,44 +59,97 @@ def weighted_rows(sampler: Sampler) -> np.ndarray:
     return marks
 
 
-def permutation_scores(
-    forest: Forest,
-    values: Values,
-    targets: np.ndarray,
-    in_bag: InBag,
-    method: Method,
-    n_jobs: int | None,
-    groups: np.ndarray | None = None,
-) -> np.ndarray:
-    """Trees x features: the rise in a tree's out-of-bag error when the feature is permuted.
+class Permuter:
+    """A forest with its training rows, and the group that each column is permuted with."""
 
-    The error is the mean squared error, averaged over the outputs. For classes it is half the
-    Brier score, which with pure leaves or hard votes is the share of rows misclassified. A tree
-    that left no row out gets NaN. `groups` numbers each column's group from 0, and the
-    result is then trees x groups.
+    def __init__(
+        self,
+        forest: Forest,
+        values: Values,
+        in_bag: InBag,
+        method: Method,
+        n_jobs: int | None,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        self.forest, self.method, self.n_rows = forest, method, forest.bags[0].sampler.n_rows
+        self.n_threads = count_threads(n_jobs) if self.n_rows > THREAD_ROWS else 1
+        self.reader, self.cancel = open_reader(values, forest.n_codes, self.n_threads), Cancel()
+        self.table, self.in_bag, self.n_jobs = as_table(values), in_bag, n_jobs
+        self.groups = np.arange(len(forest.n_codes), dtype=np.int32) if groups is None else groups
+        self.n_groups = int(self.groups.max()) + 1
+        self.out_bits = ~in_bag.bits(0, self.n_rows)
+        samplers = {bag.sampler for bag in forest.bags}
+        weighted = {each: np.packbits(weighted_rows(each), bitorder="little") for each in samplers}
+        self.counts = np.zeros(self.n_rows, np.int32)
+        """For each row, the trees that left it out."""
+        for index, bag in enumerate(forest.bags):
+            self.out_bits[index] &= weighted[bag.sampler]
+            self.counts += self.is_out(index)
+        if not self.counts.any():
+            raise ValueError(
+                "Permutation importance needs rows that are out of bag, but every tree drew "
+                "them all. Lower max_samples, or pass more rows."
+            )
+
+    def is_out(self, index: int) -> np.ndarray:
+        return InBag.unpack(self.out_bits[index : index + 1], self.n_rows)[0]
+
+    def predictions(self) -> np.ndarray:
+        """Rows x width, out of bag, with nothing permuted. NaN for a row in every bag."""
+        return predict(self.forest, self.table, self.method, self.n_jobs, self.in_bag)
+
+    def leaves(self, indices: range) -> np.ndarray:
+        """These trees x all rows."""
+        part = self.forest.subset(indices)
+        return each_leaf(part, part.leaves, self.table, self.n_jobs)
+
+    def batches(self, cells_per_tree: int) -> list[range]:
+        size = self.n_threads * max(2, HELD_CELLS // (cells_per_tree * self.n_threads))
+        return [range(*span) for span in spans(len(self.forest.trees), size)]
+
+    def map(self, task: Callable[[int, Tree, np.ndarray], Result], indices: range) -> list[Result]:
+        """Calls `task(index, tree, rows out of bag)` on threads."""
+
+        def run(index: int) -> Result:
+            rows = np.flatnonzero(self.is_out(index)).astype(np.int32)
+            return task(index, voiced_tree(self.forest, index, self.method), rows)
+
+        cancel = self.cancel if self.n_rows > THREAD_ROWS else None
+        return map_on_threads(run, indices, self.n_threads, cancel)
+
+    def moves(self, first: int, last: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each tree, where permuting one of these groups moves a row to another leaf.
+
+        Yields the groups, counted from `first`, the rows, and their old and new values.
+        """
+        n_chosen, groups = last - first, self.groups - first
+        groups[(groups < 0) | (groups > n_chosen)] = n_chosen
+
+        def find(index: int, tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+            seed = self.forest.bags[index].seed
+            moves = find_moves(self.reader, tree, rows, groups, seed, self.cancel)
+            moved_by, moved, *leaves = moves.compress(moves[:, 0] < n_chosen, axis=0).T
+            values = tree.leaf_values()
+            return moved_by, moved, *(values.take(each, axis=0) for each in leaves)
+
+        for batch in self.batches(self.n_rows * min(n_chosen, 16) * self.forest.outputs.width):
+            yield from self.map(find, batch)
+
+
+def draw_folds(sampler: Sampler, n_folds: int) -> np.ndarray:
+    """Each row's fold, the same every time. Rows that are drawn together share one."""
+    n_units = sampler.n_rows if sampler.groups is None else int(sampler.groups.max()) + 1
+    folds = np.random.default_rng(0).permutation(n_units).astype(np.int32) % n_folds
+    return folds if sampler.groups is None else folds.take(sampler.groups)
+
+
+def standard_error(parts: np.ndarray) -> np.ndarray:
+    """Of each importance, from the part of it that each fold adds, along the last axis.
+
+    A row is scored by some trees and trains the rest. Folds see only the first role, and for a
+    column of noise the second adds as much variance again: hence the factor 2.
     """
-    n_rows, outputs = len(targets), forest.outputs
-    n_threads = count_threads(n_jobs) if n_rows > THREAD_ROWS else 1
-    reader, cancel = open_reader(values, forest.n_codes, n_threads), Cancel()
-    columns = np.asarray(np.arange(len(forest.n_codes)) if groups is None else groups, np.int32)
-    scores = np.zeros((len(forest.trees), columns.max() + 1))
-    if outputs.of_classes:
-        targets = kernel_targets(targets, outputs)[0]
-    elif (extent := np.ptp(targets, axis=0).max()) and abs(np.log10(extent)) > SQUARED_DIGITS:
-        raise ValueError(
-            "Permutation importance is a squared error, which a double cannot hold when y ranges "
-            f"over {extent:.3g}. Rescale y."
-        )
-    bits = in_bag.bits(0, n_rows)
-    weighted = {sampler: weighted_rows(sampler) for sampler in {bag.sampler for bag in forest.bags}}
-
-    def score(index: int) -> None:
-        sampler, seed = forest.bags[index]
-        is_out = weighted[sampler] & ~InBag.unpack(bits[index : index + 1], n_rows)[0]
-        rows = np.flatnonzero(is_out).astype(np.int32)
-        tree = voiced_tree(forest, index, method)
-        add_rises(reader, tree, rows, targets, columns, seed, scores[index], cancel)
-        scores[index] /= len(rows) * len(outputs.sizes) * (1 + outputs.of_classes) or np.nan
-
-    map_on_threads(score, range(len(scores)), n_threads, cancel if n_rows > THREAD_ROWS else None)
-    return scores
+    n_folds = parts.shape[-1]
+    if n_folds < 2:
+        return np.full(len(parts), np.nan)
+    return spread(np.ascontiguousarray(parts)) * n_folds * np.sqrt(2 / (n_folds - 1))

@@ -1,4 +1,4 @@
-"""How much one tree's error rises when a group of columns is permuted among some rows.
+"""Where one tree's rows go, and how its error rises, when a group of columns is permuted.
 
 The rows are shuffled, and each takes the permuted values from the next, its donor. A row walks
 down once, and wherever the donor's value first turns the other way for a group, a detour starts.
@@ -7,7 +7,7 @@ Other groups leave its leaf as it is. Walks step together, so that their cache m
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from .arrays cimport Cancel, address, poll
+from .arrays cimport Cancel, address, optional_address, poll, take_array
 from .hashing cimport next_below, substream
 from .lanes cimport (
     LANES,
@@ -54,8 +54,11 @@ cdef struct Detour:
     uintptr_t turn  # a node's address plus the side taken there
     int32_t group, place  # of the row in its block
 
+cdef struct Move:
+    int32_t group, row, old_leaf, new_leaf
+
 cdef struct Scratch:
-    Buffer rows, tile, visits, detours
+    Buffer rows, tile, visits, detours, moves
 
 cdef struct Trial:
     Source source
@@ -64,34 +67,43 @@ cdef struct Trial:
     const int32_t* groups  # of each column
     const int32_t* classes  # of each row if the leaves have labels; else its `targets`
     const double* targets
+    const double* mean_target
+    const double* offsets  # of each leaf
+    const double* weights  # of each row
+    const int32_t* folds  # of each row
     const int32_t* cancelled
-    double* rises
-    Py_ssize_t n_groups
+    double* rises  # groups x folds; NULL to list the moves instead
+    Py_ssize_t n_groups, n_folds
 
 cdef struct Block:
     const int32_t* rows  # and the last one's donor
     Py_ssize_t count
     const float* values
     size_t starts[BLOCK_ROWS + 1]  # of each row in `values`
-    double errors[BLOCK_ROWS]
+    uintptr_t ends[BLOCK_ROWS]  # each row's last turn when nothing is permuted
+
+
+cdef inline Py_ssize_t leaf_after(const Trial* trial, uintptr_t last_turn) noexcept nogil:
+    return (last_turn - <uintptr_t>trial.splits.nodes) // sizeof(Node) + (last_turn & 1)
 
 
 cdef inline double error_of(const Trial* trial, uintptr_t end, Py_ssize_t row) noexcept nogil:
-    """The squared distance from a leaf's values to the row's target, one-hot for a class."""
-    cdef Py_ssize_t leaf = (end - <uintptr_t>trial.splits.nodes) // sizeof(Node) + (end & 1)
-    cdef Py_ssize_t width = trial.leaves.width, column
+    """The leaf's offset - 2 x its values . (the row's target - the mean), one-hot for a class."""
+    cdef Py_ssize_t leaf = leaf_after(trial, end), width = trial.leaves.width, column
+    cdef double offset = trial.offsets[leaf], product = 0
     cdef const double* values = trial.leaves.values
-    cdef double total = 0
     if trial.leaves.labels == NULL:
         for column in range(width):
-            total += (values[leaf * width + column] - trial.targets[row * width + column]) ** 2
-        return total
+            product += values[leaf * width + column] * (
+                trial.targets[row * width + column] - trial.mean_target[column]
+            )
+        return offset - 2 * product
     leaf = trial.leaves.labels[leaf]
     if leaf >= 0:
-        return 2 * (leaf != trial.classes[row])
+        return offset - 2 * ((leaf == trial.classes[row]) - trial.mean_target[leaf])
     for column in range(width):
-        total += (values[~leaf * width + column] - (column == trial.classes[row])) ** 2
-    return total
+        product += values[~leaf * width + column] * trial.mean_target[column]
+    return offset - 2 * (values[~leaf * width + trial.classes[row]] - product)
 
 
 cdef inline ints sides_at(
@@ -160,7 +172,6 @@ cdef inline int find_detours(
     cdef int32_t sides[BLOCK_ROWS + LANES]
     cdef int32_t others[BLOCK_ROWS + LANES]
     cdef int32_t steps[BLOCK_ROWS + LANES]
-    cdef uintptr_t ends[BLOCK_ROWS]
     cdef Py_ssize_t count = block.count, i, first, kept, step
     cdef size_t place, side, other
     cdef const Node* node
@@ -187,13 +198,11 @@ cdef inline int find_detours(
         for i in range(count):
             node, place, step, side, other = at[i], places[i], steps[i], sides[i], others[i]
             prefetch(node + step)
-            ends[place] = <uintptr_t>node + side
+            block.ends[place] = <uintptr_t>node + side
             detour.turn, detour.place = <uintptr_t>node + other, place
             at[kept], places[kept] = node + step, place
             detour, kept = detour + (side ^ other), kept + (step != 0)
         count, found.used = kept, <char*>detour - found.data
-    for i in range(block.count):
-        block.errors[i] = error_of(trial, ends[i], block.rows[i])
     return 0
 
 
@@ -244,7 +253,7 @@ cdef inline void step_detours(
 cdef inline void follow_detours(
     const Trial* trial, const Block* block, Detour* detours, Py_ssize_t n_detours, const kind* like
 ) noexcept nogil:
-    """Moves each detour's turn on to its last, and adds up the rises in error."""
+    """Moves each detour's turn on to its last."""
     cdef const Node* at[N_DETOURS + LANES]
     cdef Detour* going[N_DETOURS + LANES]
     cdef int32_t sides[N_DETOURS + LANES]
@@ -266,10 +275,38 @@ cdef inline void follow_detours(
             at[kept], going[kept] = at[i], going[i]
             kept += steps[i] != 0
         count = kept
+
+
+cdef inline void sum_rises(
+    const Trial* trial, const Block* block, const Detour* detours, Py_ssize_t n_detours
+) noexcept nogil:
+    """Adds each finished detour's weighted rise in error to its group and its row's fold."""
+    cdef double errors[BLOCK_ROWS]
+    cdef double weights[BLOCK_ROWS]
+    cdef double* sums[BLOCK_ROWS]
+    cdef Py_ssize_t place, row, i
+    for place in range(block.count):
+        row = block.rows[place]
+        errors[place] = error_of(trial, block.ends[place], row)
+        weights[place], sums[place] = trial.weights[row], trial.rises + trial.folds[row]
     for i in range(n_detours):
-        trial.rises[detours[i].group] += error_of(
-            trial, detours[i].turn, block.rows[detours[i].place]
-        ) - block.errors[detours[i].place]
+        place = detours[i].place
+        sums[place][detours[i].group * trial.n_folds] += weights[place] * (
+            error_of(trial, detours[i].turn, block.rows[place]) - errors[place]
+        )
+
+
+cdef inline int list_moves(
+    const Trial* trial, const Block* block, const Detour* detours, Py_ssize_t n_detours,
+    Buffer* found,
+) except -1 nogil:
+    cdef Move* moves = <Move*>extend(found, n_detours * sizeof(Move))
+    cdef Py_ssize_t i
+    for i in range(n_detours):
+        moves[i].group, moves[i].row = detours[i].group, block.rows[detours[i].place]
+        moves[i].old_leaf = leaf_after(trial, block.ends[detours[i].place])
+        moves[i].new_leaf = leaf_after(trial, detours[i].turn)
+    return 0
 
 
 cdef int try_rows(
@@ -293,6 +330,10 @@ cdef int try_rows(
         for i in range(n_passes):
             first, last = n_detours * i // n_passes, n_detours * (i + 1) // n_passes
             follow_detours(trial, &block, detours + first, last - first, like)
+        if trial.rises != NULL:
+            sum_rises(trial, &block, detours, n_detours)
+        elif n_detours:
+            list_moves(trial, &block, detours, n_detours, &scratch.moves)
         poll(trial.cancelled)
         start += BLOCK_ROWS
     return 0
@@ -322,38 +363,100 @@ cdef bint all_below(const int32_t* indices, Py_ssize_t count, uint32_t limit) no
     return not any_out
 
 
-def add_rises(
-    Reader reader not None, tree, rows, targets, groups, uint64_t seed, rises,
-    Cancel cancel not None,
+cdef object run_checked(
+    Trial* trial, Reader reader, tree, rows, groups, uint64_t seed, Cancel cancel
 ):
-    """Adds to `rises`, for each group, the rise in the sum of the `rows`' squared errors.
-
-    `groups` has each column's group. `targets` is int32 classes for a tree with labels, and
-    otherwise float64 in the form of the leaves' values.
-    """
-    cdef Trial trial
+    """Fills in the rest of a trial and runs it. Returns the moves that it listed."""
     cdef Scratch scratch
-    cdef Py_ssize_t n_all = reader.source.cells.n_rows, n_rows = len(rows)
-    memset(&trial, 0, sizeof(trial))
+    cdef Py_ssize_t n_rows = len(rows)
     memset(&scratch, 0, sizeof(scratch))
     view_tree(tree, reader.source.n_codes, &trial.splits, &trial.leaves)
-    trial.source, trial.cancelled, trial.n_groups = reader.source, &cancel.requested, len(rises)
+    trial.source, trial.cancelled = reader.source, &cancel.requested
     trial.groups = <const int32_t*>address(groups, np.int32, trial.source.n_columns)
-    trial.rises = <double*>address(rises, np.float64, trial.n_groups)
-    if trial.leaves.labels != NULL:
-        trial.classes = <const int32_t*>address(targets, np.int32, n_all)
-    else:
-        trial.targets = <const double*>address(targets, np.float64, n_all * trial.leaves.width)
     cdef const int32_t* listed = <const int32_t*>address(rows, np.int32, n_rows)
-    if n_rows == 0 or trial.splits.count == 0:
-        return
     if not (
-        all_below(listed, n_rows, n_all)
+        all_below(listed, n_rows, reader.source.cells.n_rows)
         and all_below(trial.groups, trial.source.n_columns, trial.n_groups)
     ):
         raise IndexError("a row or group is out of range")
     try:
-        with nogil:
-            run_trial(&trial, &scratch, listed, n_rows, seed)
+        if n_rows and trial.splits.count:
+            with nogil:
+                run_trial(trial, &scratch, listed, n_rows, seed)
+        return take_array(&scratch.moves, np.int32).reshape(-1, 4)
     finally:
         release_all(&scratch, sizeof(scratch))
+
+
+def add_rises(
+    Reader reader not None, tree, rows, groups, uint64_t seed, Cancel cancel not None, targets,
+    mean_target, weights, folds, offsets, rises,
+):
+    """Adds to `rises`, groups x folds, the rise in the `rows`' weighted sum of errors.
+
+    `groups` has each column's group. `targets`, `weights` and `folds` cover all rows. `targets`
+    is int32 classes for a tree with labels, and else float64 in the form of the leaves' values.
+    See `error_of` for `mean_target` and the leaves' `offsets`.
+    """
+    cdef Trial trial
+    cdef Py_ssize_t n_all = reader.source.cells.n_rows, width = tree.values.shape[1]
+    memset(&trial, 0, sizeof(trial))
+    trial.n_groups, trial.n_folds = rises.shape
+    trial.rises = <double*>address(rises, np.float64, rises.size)
+    trial.mean_target = <const double*>address(mean_target, np.float64, width)
+    trial.offsets = <const double*>address(offsets, np.float64, len(tree.nodes) + 1)
+    trial.weights = <const double*>address(weights, np.float64, n_all)
+    trial.folds = <const int32_t*>address(folds, np.int32, n_all)
+    if tree.labels is not None:
+        trial.classes = <const int32_t*>address(targets, np.int32, n_all)
+    else:
+        trial.targets = <const double*>address(targets, np.float64, n_all * width)
+    if not all_below(trial.folds, n_all, trial.n_folds):
+        raise IndexError("a fold is out of range")
+    run_checked(&trial, reader, tree, rows, groups, seed, cancel)
+
+
+def find_moves(Reader reader not None, tree, rows, groups, uint64_t seed, Cancel cancel not None):
+    """(group, row, old leaf, new leaf) wherever permuting a group changes one of the `rows`' leaf.
+
+    The permutation is that of `add_rises`.
+    """
+    cdef Trial trial
+    memset(&trial, 0, sizeof(trial))
+    trial.n_groups = groups.max() + 1
+    return run_checked(&trial, reader, tree, rows, groups, seed, cancel)
+
+
+def mean_products(tree, leaves, is_skipped, vectors, constants):
+    """For each leaf, the mean over its rows of the row's constant + the leaf's values . its vector.
+
+    `leaves` has each row's leaf. `is_skipped` marks rows to leave out. A leaf with none gets 0.
+    """
+    cdef Py_ssize_t n_rows = len(leaves), n_leaves = len(tree.nodes) + 1
+    cdef Py_ssize_t width = tree.values.shape[1], row, leaf, label, column
+    means, counts = np.zeros(n_leaves), np.zeros(n_leaves, np.int32)
+    cdef const int32_t* leaf_of = <const int32_t*>address(leaves, np.int32, n_rows)
+    cdef const uint8_t* skipped = <const uint8_t*>address(is_skipped, np.bool_, n_rows)
+    cdef const double* vector = <const double*>address(vectors, np.float64, n_rows * width)
+    cdef const double* constant = <const double*>address(constants, np.float64, n_rows)
+    cdef const double* values = <const double*>address(tree.values, np.float64, tree.values.size)
+    cdef const int32_t* labels = <const int32_t*>optional_address(tree.labels, np.int32, n_leaves)
+    cdef double* totals = <double*>address(means, np.float64, n_leaves)
+    cdef int32_t* sizes = <int32_t*>address(counts, np.int32, n_leaves)
+    cdef double total
+    if not all_below(leaf_of, n_rows, n_leaves):
+        raise IndexError("a leaf is out of range")
+    with nogil:
+        for row in range(n_rows):
+            leaf, total = leaf_of[row], constant[row]
+            label = ~leaf if labels == NULL else labels[leaf]
+            if label >= 0:
+                total += vector[row * width + label]
+            else:
+                for column in range(width):
+                    total += values[~label * width + column] * vector[row * width + column]
+            totals[leaf] += total * (1 - skipped[row])
+            sizes[leaf] += 1 - skipped[row]
+        for leaf in range(n_leaves):
+            totals[leaf] /= max(sizes[leaf], 1)
+    return means

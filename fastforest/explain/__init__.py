@@ -1,8 +1,9 @@
 """What a fitted forest has learnt: importances, SHAP values, learning curves and proximities."""
 
 from fastforest.explain._dependence import Dependence, partial_dependence
+from fastforest.explain._importance import Importances, oob_importance
 from fastforest.explain._imputation import impute
-from fastforest.explain._out_of_bag import Importances, oob_curve, oob_importance
+from fastforest.explain._out_of_bag import oob_curve
 from fastforest.explain._proximity import outlier_scores, proximity, proximity_coordinates
 from fastforest.explain._shap import ShapValues, shap_values
 

@@ -1,49 +1,24 @@
-"""What the rows that each tree left out can tell: which columns matter, and how many trees do."""
+"""Finds a model's training rows again, and scores them on the trees that left them out."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fastforest._data import Schema, Values, n_rows
+from fastforest._data import Values, n_rows, read_weights
 from fastforest._estimators.out_of_bag import Scoring, own_trees, score_values
 from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest._forest.aggregation import Method, as_table, each_leaf, median, spread
+from fastforest._forest.aggregation import Method, as_table, each_leaf, median
 from fastforest._forest.coding import fingerprint
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
-from fastforest._forest.permutation import permutation_scores, voiced_tree, weighted_rows
+from fastforest._forest.permutation import voiced_tree, weighted_rows
 from fastforest._forest.threads import count_threads, spans
-from fastforest.explain._inputs import find_column, read_rows
+from fastforest.explain._inputs import read_rows
 
 ROUTED_LEAVES = 1 << 25
 """Rows times trees that are routed at once: 128 MB of leaf numbers."""
-SHOWN_NAMES = 20
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Importances:
-    """The rise in a tree's out-of-bag error when a column, or a group of them, is permuted."""
-
-    names: list[str]
-    mean: np.ndarray
-    """Over the trees."""
-    stderr: np.ndarray
-    """The standard error of `mean`: how far it could move with more trees, not with more data."""
-    per_tree: np.ndarray
-    """Trees x names."""
-
-    def __repr__(self) -> str:
-        order = np.argsort(-self.mean, kind="stable")[:SHOWN_NAMES]
-        width = max(len(self.names[j]) for j in order)
-        lines = [
-            f"{self.names[j]:<{width}}  {self.mean[j]:>10.4g} +/- {self.stderr[j]:.2g}"
-            for j in order
-        ]
-        n_hidden = len(self.names) - len(order)
-        return "\n".join(lines + [f"and {n_hidden:,} more"] * (n_hidden > 0))
 
 
 def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarray]:
@@ -71,74 +46,39 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
     return own, values, targets
 
 
-def oob_importance(
-    model: Any,
-    X: Any,
-    y: Any,
-    groups: Mapping[Any, Sequence[Any]] | Sequence[Sequence[Any]] | None = None,
-) -> Importances:
-    """Breiman's permutation importance, from the training data.
+def read_fit_weights(forest: Forest, sample_weight: Any) -> np.ndarray | None:
+    return read_weights(sample_weight, forest.bags[0].sampler.n_rows)
 
-    The error is a regression tree's mean squared error, or the share of rows that a classification
-    tree gets wrong (half the Brier score, where soft votes come from mixed leaves).
 
-    `groups` maps names to lists of columns that are permuted together; a list of lists also does.
-    The groups come first in the result, followed by every other column.
+def oob_curve(
+    model: Any, X: Any, y: Any, scoring: Scoring | None = None, *, sample_weight: Any = None
+) -> np.ndarray:
+    """The out-of-bag score of the first tree, of the first two, and so on.
+
+    Parameters
+    ----------
+    model : fitted forest
+    X, y : the training data, in its order
+    scoring : str, scorer or callable, optional
+        As the `oob_score` parameter. The default is the model's, or else accuracy or R2.
+    sample_weight : array of shape (n_rows,), optional
+        How much each row counts. The default is the weights that `fit` was given.
+
+    Returns
+    -------
+    ndarray of shape (n_trees,)
+        Each score covers the rows that are out of bag so far, and is NaN while they are too few.
+        The last is `oob_score_`.
     """
     forest, values, targets = read_training(model, X, y)
-    names, members = _number_groups(model._schema, groups)
-    in_bag = InBag(forest.bags, count_threads(model.n_jobs))
-    rises = permutation_scores(
-        forest, values, targets, in_bag, model._method(), model.n_jobs, members
-    )
-    rises = rises[~np.isnan(rises[:, 0])]
-    if not len(rises):
-        raise ValueError("Every tree drew every row, so none is out of bag. Lower max_samples.")
-    stderr = np.full(len(names), np.nan)
-    if len(rises) > 1:
-        stderr = spread(rises.T.copy()) / np.sqrt(len(rises) - 1)
-    return Importances(names, rises.mean(axis=0), stderr, rises)
-
-
-def _number_groups(schema: Schema, groups: Any) -> tuple[list[str], np.ndarray]:
-    """The groups' names, and each column's group."""
-    if groups is None:
-        groups = {}
-    is_named = isinstance(groups, Mapping)
-    names: list[str] = []
-    members = np.full(schema.n_columns, -1, np.int32)
-    for name, keys in groups.items() if is_named else enumerate(groups):
-        is_list = np.iterable(keys) and not isinstance(keys, str)
-        if not is_list and not is_named:
-            raise ValueError(f"groups takes lists of columns to permute together, not {keys!r}.")
-        columns = [find_column(schema, key) for key in (keys if is_list else [keys])]
-        if not columns:
-            raise ValueError(f"Group {name!r} has no columns.")
-        if shared := [column for column in columns if members[column] >= 0]:
-            raise ValueError(
-                f"Column {schema.labels[shared[0]]!r} is in two groups. Make a call for each."
-            )
-        members[columns] = len(names)
-        names.append(str(name) if is_named else " + ".join(schema.labels[j] for j in columns))
-    alone = np.flatnonzero(members < 0)
-    members[alone] = len(names) + np.arange(len(alone))
-    return names + [schema.labels[j] for j in alone], members
-
-
-def oob_curve(model: Any, X: Any, y: Any, scoring: Scoring | None = None) -> np.ndarray:
-    """The out-of-bag score of the first tree, of the first two, and so on, from the training data.
-
-    `scoring` is as the `oob_score` parameter, and defaults to the model's, or to accuracy or R2.
-    Each score covers the rows that are out of bag so far; it is NaN while they are too few.
-    """
-    forest, values, targets = read_training(model, X, y)
+    weights = read_fit_weights(forest, sample_weight)
     scoring = model.oob_score if scoring is None else scoring
     check_parameter("oob_curve", "scoring", scoring, RULES["oob_score"])
     combined = np.zeros((len(targets), forest.outputs.width))
     counts = np.zeros(len(targets), np.intp)
     method, scores = model._method(), np.full(len(forest.trees), np.nan)
     kept = np.full((*combined.shape, 0), np.nan) if method == "median" else combined.copy()
-    for index, (rows, answers) in enumerate(_answers(forest, values, method, model.n_jobs)):
+    for index, (rows, answers) in enumerate(tree_answers(forest, values, method, model.n_jobs)):
         before = counts.take(rows)
         counts[rows] = before + 1
         if method == "median":
@@ -150,19 +90,33 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Scoring | None = None) -> np.
             answers += kept.take(rows, axis=0)
             kept[rows] = answers
             combined[rows] = answers / (before + 1)[:, None]
-        scored = (combined, targets)
-        if not counts.all():
-            scored = (combined.compress(counts, axis=0), targets.compress(counts, axis=0))
+        scored = counts > 0 if weights is None else (counts > 0) & (weights > 0)
         try:
-            if len(scored[0]) > 1:
-                scores[index] = score_values(scoring, *scored, model._classes, forest.outputs)
+            scores[index] = score_rows(model, scoring, combined, targets, weights, scored)
         except ValueError:  # such as a class that is not yet out of bag
             if counts.all() or index + 1 == len(scores):
                 raise
     return scores
 
 
-def _answers(
+def score_rows(
+    model: Any,
+    scoring: Scoring,
+    values: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    marks: np.ndarray,
+) -> float:
+    """The score of the marked rows' aggregated values; NaN for fewer than two rows."""
+    if not marks.all():
+        values, targets = values.compress(marks, axis=0), targets.compress(marks, axis=0)
+        weights = None if weights is None else weights.compress(marks)
+    if len(values) < 2:
+        return np.nan
+    return score_values(scoring, values, targets, model._classes, model._forest.outputs, weights)
+
+
+def tree_answers(
     forest: Forest, values: Values, method: Method, n_jobs: int | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each tree in turn: the rows that it left out, and its values for them."""

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import roots_sh_legendre
 
 from fastforest._data import Schema, Values, n_rows
+from fastforest._forest.loss_weights import root_values
 from fastforest._forest.permutation import open_reader, voiced_tree
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._forest.tree import Tree
@@ -150,19 +151,9 @@ def _survey(tree: Tree, n_columns: int) -> Survey:
     sources, rights, depth = preorder(tree.nodes, tree.root)
     most = most_features(tree, sources, rights, n_columns)
     n_points = max(1, math.ceil(min(most / 2, POINTS_PER_ROOT * math.sqrt(most))))
-    return Survey(depth, n_points, _mean_value(tree))
+    return Survey(depth, n_points, root_values(tree))
 
 
 @cache
 def _quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
     return roots_sh_legendre(n_points)
-
-
-def _mean_value(tree: Tree) -> np.ndarray:
-    shares = tree.weights.astype(float)
-    shares /= shares.sum()
-    if tree.labels is None:
-        return (shares[:, None] * tree.leaf_values()).sum(axis=0)
-    pure = tree.labels >= 0
-    mixed = (shares[~pure, None] * tree.values[~tree.labels[~pure]]).sum(axis=0)
-    return mixed + np.bincount(tree.labels[pure], shares[pure], len(mixed))

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.metrics import mean_absolute_error
 
 from fastforest import (
     DecisionTreeRegressor,
@@ -11,7 +14,8 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.explain import _out_of_bag, oob_curve, oob_importance
+from fastforest._forest.loss_weights import loss_weights
+from fastforest.explain import _out_of_bag, _score_drops, oob_curve, oob_importance
 
 WORD = 2**64 - 1
 GOLDEN = 0x9E3779B97F4A7C15
@@ -41,23 +45,101 @@ def permuted(X, rows, columns):
     return np.where(np.isin(range(X.shape[1]), columns), dense[np.roll(rows, -1)], dense[rows])
 
 
+def left_out(case):
+    """For each tree, its out-of-bag rows in the order in which they pass values on."""
+    for sampler, seed in case.model._forest.bags:
+        yield shuffle(np.setdiff1d(np.flatnonzero(case.weights), sampler.held(seed)[0]), seed)
+
+
+def sets(groups):
+    return [*groups, [1], [4]] if groups else [[j] for j in range(5)]
+
+
 @pytest.mark.parametrize("groups", [None, [[3, 0], [2]]])
 def test_importance_is_the_rise_in_error_on_a_permuted_table(case, answers, groups):
     model, y = case.model, case.y.reshape(len(case.y), -1)
     is_classifier, hard = hasattr(model, "classes_"), getattr(model, "voting", "") == "hard"
     truth = np.hstack([c[:, None] == np.unique(c) for c in y.T]) if is_classifier else y
-    result = oob_importance(model, case.X, case.y, groups)
-    for tree, bag, found in zip(model, model._forest.bags, result.per_tree, strict=True):
-        rows = np.setdiff1d(np.flatnonzero(case.weights), bag.sampler.held(bag.seed)[0])
-        rows = shuffle(rows, bag.seed)
-        errors = [
-            ((answers(tree, permuted(case.X, rows, columns), hard) - truth[rows]) ** 2).sum()
-            for columns in [[], *([*groups, [1], [4]] if groups else [[j] for j in range(5)])]
-        ]
-        scale = len(rows) * y.shape[1] * (1 + is_classifier)
-        assert_allclose(found, (np.array(errors[1:]) - errors[0]) / scale, atol=1e-12)
+    result = oob_importance(model, case.X, case.y, groups, sample_weight=case.weights)
+    values, is_out = (
+        np.array([answers(tree, case.X, hard) for tree in model]),
+        np.zeros((6, len(y))),
+    )
+    for marks, rows in zip(is_out, left_out(case), strict=True):
+        marks[rows] = 1
+    counts, weights = is_out.sum(axis=0), case.weights.astype(float)
+    if is_classifier:
+        codes = np.stack([np.unique(c, return_inverse=True)[1] for c in y.T], axis=1)
+        weights = loss_weights(model._forest, codes, weights)
+    weights = weights * (counts > 0) / weights[counts > 0].sum()
+    smooth = (values * is_out[..., None]).sum(axis=0) / np.maximum(counts, 1)[:, None]
+    centre, truth = weights @ smooth, truth - weights @ truth
+    smooth = (smooth - centre) * (counts > 0)[:, None]
+    slope = np.clip((weights @ (smooth * truth)).sum() / (weights @ smooth**2).sum(), 0, 1)
+
+    for tree, own, rows, found in zip(model, values, left_out(case), result.per_tree, strict=True):
+        squares = (2 * (own - centre) * smooth - smooth**2).sum(axis=1)
+        held = np.setdiff1d(np.flatnonzero(counts), rows)
+        by_leaf = pd.Series(squares[held]).groupby(tree.apply(case.X)[held]).mean()
+        errors = []
+        for table in (permuted(case.X, rows, columns) for columns in [[], *sets(groups)]):
+            products = (answers(tree, table, hard) * truth[rows]).sum(axis=1)
+            error = (
+                slope * by_leaf.reindex(tree.apply(table), fill_value=0).to_numpy() - 2 * products
+            )
+            errors.append(error @ (weights[rows] / counts[rows]))
+        scale = 6 / (y.shape[1] * (1 + is_classifier))
+        assert_allclose(found, (np.array(errors[1:]) - errors[0]) * scale, atol=1e-12)
     assert_allclose(result.mean, result.per_tree.mean(axis=0))
-    assert_allclose(result.stderr, result.per_tree.std(axis=0, ddof=1) / 6**0.5)
+
+
+@pytest.mark.parametrize("groups", [None, [[3, 0], [2]]])
+def test_scoring_judges_the_forests_predictions_on_a_permuted_table(
+    case, answers, groups, monkeypatch
+):
+    monkeypatch.setattr(_score_drops, "HELD_VALUES", 2 * len(case.y))
+    model, hard = case.model, getattr(case.model, "voting", "") == "hard"
+    y, is_classifier = case.y.reshape(len(case.y), -1), hasattr(model, "classes_")
+    truth = np.hstack([c[:, None] == np.unique(c) for c in y.T]) if is_classifier else y
+
+    def brier(labels, y_proba, sample_weight):
+        labels = labels.reshape(len(labels), -1)
+        one_hot = np.hstack([c[:, None] == np.unique(c) for c in labels.T])
+        if one_hot.shape != y_proba.shape:  # two classes give only the second's probability
+            one_hot = one_hot[:, 1::2]
+        squares = (one_hot - y_proba.reshape(one_hot.shape)) ** 2
+        return np.average(squares.mean(axis=1), weights=sample_weight)
+
+    scoring = brier if is_classifier else "neg_mean_squared_error"
+
+    def loss(columns):
+        sums, counts = np.zeros(truth.shape), np.zeros((len(y), 1))
+        for tree, rows in zip(model, left_out(case), strict=True):
+            sums[rows] += answers(tree, permuted(case.X, rows, columns), hard)
+            counts[rows] += 1
+        squares = (sums / np.maximum(counts, 1) - truth) ** 2
+        return np.average(squares.mean(axis=1), weights=case.weights * (counts[:, 0] > 0))
+
+    result = oob_importance(
+        model, case.X, case.y, groups, scoring=scoring, sample_weight=case.weights
+    )
+    assert_allclose(result.mean, [loss(columns) - loss([]) for columns in sets(groups)], atol=1e-12)
+
+
+def test_scoring_follows_a_median_and_takes_a_loss_as_a_function(answers):
+    X = np.random.default_rng(0).normal(size=(150, 5))
+    y = X[:, 0] ** 3 + X[:, 1]
+    model = RandomForestRegressor(30, aggregation="median", random_state=0).fit(X, y)
+    case = SimpleNamespace(model=model, weights=np.ones(150))
+
+    def loss(columns):
+        values = np.full((30, 150), np.nan)
+        for each, tree, rows in zip(values, model, left_out(case), strict=True):
+            each[rows] = tree.predict(permuted(X, rows, columns))
+        return mean_absolute_error(y, np.nanmedian(values, axis=0))
+
+    result = oob_importance(model, X, y, scoring=mean_absolute_error)
+    assert_allclose(result.mean, [loss([j]) - loss([]) for j in range(5)])
 
 
 def test_wide_sparse_rows_score_as_their_dense_twins():
@@ -105,7 +187,11 @@ def test_the_curve_is_the_score_of_each_smaller_forest(case, monkeypatch):
     monkeypatch.setattr(_out_of_bag, "ROUTED_LEAVES", 4 * len(case.y))
     smaller = (clone(case.model).set_params(n_estimators=n, oob_score=True) for n in range(1, 7))
     expected = [model.fit(case.X, case.y, **case.extra).oob_score_ for model in smaller]
-    assert_allclose(oob_curve(case.model, case.X, case.y), expected, rtol=1e-12)
+    assert_allclose(
+        oob_curve(case.model, case.X, case.y, sample_weight=case.extra.get("sample_weight")),
+        expected,
+        rtol=1e-12,
+    )
 
 
 @pytest.mark.parametrize(

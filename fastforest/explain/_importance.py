@@ -1,0 +1,135 @@
+"""Permutation importance, from the rows that each tree left out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastforest._data import Schema
+from fastforest._estimators.out_of_bag import Scoring
+from fastforest._estimators.parameters import RULES, check_parameter
+from fastforest._forest.error_rises import error_rises
+from fastforest._forest.masks import InBag
+from fastforest._forest.permutation import Permuter
+from fastforest._forest.threads import count_threads
+from fastforest.explain._inputs import find_column
+from fastforest.explain._out_of_bag import read_fit_weights, read_training
+from fastforest.explain._results import as_frame, list_lines
+from fastforest.explain._score_drops import score_drops
+
+ColumnGroups: TypeAlias = Mapping[Any, Sequence[Any]] | Sequence[Sequence[Any]] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importances:
+    """How much worse the out-of-bag results get when a column, or a group of them, is permuted.
+
+    Attributes
+    ----------
+    names : list of str
+        The groups, then every other column.
+    mean : ndarray of shape (n_names,)
+        The rise in the trees' error or, with `scoring`, the drop in the forest's score.
+    stderr : ndarray of shape (n_names,)
+        The standard error of `mean`: how far it could move with another sample of rows.
+    per_tree : ndarray of shape (n_trees, n_names) or None
+        Each tree's estimate, of which `mean` is the mean. None with `scoring`.
+    """
+
+    names: list[str]
+    mean: np.ndarray
+    stderr: np.ndarray
+    per_tree: np.ndarray | None
+
+    def __repr__(self) -> str:
+        return list_lines(
+            self.names, self._order, lambda j: f"{self.mean[j]:>10.4g} +/- {self.stderr[j]:.2g}"
+        )
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.argsort(-self.mean, kind="stable")
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """The result as a table, with the most important first.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, default="pandas"
+
+        Returns
+        -------
+        frame
+            With the columns "feature", "mean" and "stderr". In pandas, "feature" is the index.
+        """
+        columns = {"mean": self.mean, "stderr": self.stderr}
+        return as_frame(self.names, columns, self._order, backend)
+
+
+def oob_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: ColumnGroups = None,
+    *,
+    scoring: Scoring | None = None,
+    sample_weight: Any = None,
+) -> Importances:
+    """Breiman's permutation importance, from the training data.
+
+    Parameters
+    ----------
+    model : fitted forest
+    X, y : the training data, in its order
+    groups : dict of lists, or list of lists, optional
+        Columns, by name or position, that are permuted together.
+    scoring : str, scorer or callable, optional
+        As the `oob_score` parameter: importance is then the drop in that score of the forest's
+        out-of-bag predictions, or the rise if the function is a loss. By default it is the rise in
+        the trees' squared error, or in half their Brier score, with classes weighted as they were
+        in training.
+    sample_weight : array of shape (n_rows,), optional
+        How much each row counts. The default is the weights that `fit` was given.
+
+    Returns
+    -------
+    Importances
+    """
+    if scoring is not None:
+        check_parameter("oob_importance", "scoring", scoring, RULES["oob_score"])
+    forest, values, targets = read_training(model, X, y)
+    weights = read_fit_weights(forest, sample_weight)
+    names, members = number_groups(model._schema, groups)
+    in_bag = InBag(forest.bags, count_threads(model.n_jobs))
+    permuter = Permuter(forest, values, in_bag, model._method(), model.n_jobs, members)
+    if scoring is not None:
+        drops, stderr = score_drops(model, permuter, values, targets, weights, scoring)
+        return Importances(names, drops, stderr, None)
+    per_tree, stderr = error_rises(permuter, targets, weights)
+    return Importances(names, per_tree.mean(axis=0), stderr, per_tree)
+
+
+def number_groups(schema: Schema, groups: Any) -> tuple[list[str], np.ndarray]:
+    """The groups' names, and each column's group."""
+    if groups is None:
+        groups = {}
+    is_named = isinstance(groups, Mapping)
+    names: list[str] = []
+    members = np.full(schema.n_columns, -1, np.int32)
+    for name, keys in groups.items() if is_named else enumerate(groups):
+        is_list = np.iterable(keys) and not isinstance(keys, str)
+        if not is_list and not is_named:
+            raise ValueError(f"groups takes lists of columns to permute together, not {keys!r}.")
+        columns = [find_column(schema, key) for key in (keys if is_list else [keys])]
+        if not columns:
+            raise ValueError(f"Group {name!r} has no columns.")
+        if shared := [column for column in columns if members[column] >= 0]:
+            raise ValueError(
+                f"Column {schema.labels[shared[0]]!r} is in two groups. Make a call for each."
+            )
+        members[columns] = len(names)
+        names.append(str(name) if is_named else " + ".join(schema.labels[j] for j in columns))
+    alone = np.flatnonzero(members < 0)
+    members[alone] = len(names) + np.arange(len(alone))
+    return names + [schema.labels[j] for j in alone], members
