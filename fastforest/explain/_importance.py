@@ -99,7 +99,7 @@ def oob_importance(
     if scoring is not None:
         check_parameter("oob_importance", "scoring", scoring, RULES["oob_score"])
     forest, values, targets = read_training(model, X, y)
-    weights = read_fit_weights(forest, sample_weight)
+    weights = read_fit_weights(model, forest, targets, sample_weight)
     names, members = number_groups(model._schema, groups)
     in_bag = InBag(forest.bags, count_threads(model.n_jobs))
     permuter = Permuter(forest, values, in_bag, model._method(), model.n_jobs, members)

@@ -46,8 +46,29 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
     return own, values, targets
 
 
-def read_fit_weights(forest: Forest, sample_weight: Any) -> np.ndarray | None:
-    return read_weights(sample_weight, forest.bags[0].sampler.n_rows)
+def read_fit_weights(
+    model: Any, forest: Forest, targets: np.ndarray, sample_weight: Any
+) -> np.ndarray | None:
+    """The given weights. Giving none is an error if the bags show that `fit` had some."""
+    if sample_weight is None and _shows_weights(model, forest, targets):
+        raise ValueError(
+            "This model was fitted with sample_weight, which it does not hold. Pass the same "
+            "sample_weight here, or sample_weight=1 to count all rows alike."
+        )
+    return read_weights(sample_weight, len(targets))
+
+
+def _shows_weights(model: Any, forest: Forest, targets: np.ndarray) -> bool:
+    """Whether rows were drawn or weighed unevenly in a way that their classes do not explain."""
+    sampler, seed = forest.bags[-1]
+    by_class = getattr(model, "class_weight", None) or isinstance(model.max_samples, str | dict)
+    if not by_class:
+        weight, draws = forest.trees[-1].weights.sum(dtype=float), sampler.draw(seed)[1].sum()
+        return sampler.chances is not None or not np.isclose(weight, draws)
+    if sampler.chances is None or sampler.groups is not None:
+        return False
+    codes = targets if sampler.units is None else targets[sampler.units]
+    return len(np.unique(np.c_[codes, sampler.chances], axis=0)) > len(np.unique(codes, axis=0))
 
 
 def oob_curve(
@@ -71,7 +92,7 @@ def oob_curve(
         The last is `oob_score_`.
     """
     forest, values, targets = read_training(model, X, y)
-    weights = read_fit_weights(forest, sample_weight)
+    weights = read_fit_weights(model, forest, targets, sample_weight)
     scoring = model.oob_score if scoring is None else scoring
     check_parameter("oob_curve", "scoring", scoring, RULES["oob_score"])
     combined = np.zeros((len(targets), forest.outputs.width))
