@@ -1,10 +1,11 @@
 """What forests can say that one tree cannot: votes, each tree's answer, and their spread."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastforest._estimators.ensemble import Ensemble
+from fastforest._estimators.parameters import SAMPLES, SAMPLES_BY_CLASS, Rule
 from fastforest._estimators.tasks import Classifier, Regressor, drop_lone_output, labels_of
 from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._forest.aggregation import (
@@ -19,6 +20,7 @@ from fastforest._forest.aggregation import (
 
 class ForestClassifier(Classifier, Ensemble):
     _member = DecisionTreeClassifier
+    _rules: ClassVar[dict[str, list[Rule]]] = {"max_samples": [*SAMPLES, *SAMPLES_BY_CLASS]}
 
     def predict_votes(self, X: Any) -> Any:
         """Rows x classes: how many trees vote for each. A list of them for several outputs."""

@@ -39,7 +39,7 @@ class Ensemble(Model):
     n_estimators: int
     bootstrap: bool
     replace: bool
-    max_samples: float | None
+    max_samples: Any
     max_features: Any
     max_features_per_tree: Any
     oob_score: Scoring

@@ -22,6 +22,8 @@ class Examples:
     sample_weight: np.ndarray | None
     groups: np.ndarray | None
     fingerprint: int
+    small_classes: list[np.ndarray] | None = None
+    """Where the targets are not held: each small class's places among the rows with weight."""
 
     @property
     def n_rows(self) -> int:

@@ -1,5 +1,6 @@
 """The four forests: their parameters and defaults."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastforest._estimators.combining import ForestClassifier, ForestRegressor
@@ -13,6 +14,9 @@ class RandomForestClassifier(ForestClassifier):
 
     categorical_features
         "from_dtype" makes text and categorical columns categories; or names, indices, a mask.
+    max_samples
+        Also "balanced", which draws the rarest class's count from each class for every tree, or
+        a dict of counts by class.
     replace
         False gives each tree `max_samples` rows (0.632 of them by default) without replacement.
     max_features_per_tree
@@ -45,7 +49,7 @@ class RandomForestClassifier(ForestClassifier):
         warm_start: bool = False,
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
+        max_samples: float | str | Mapping[Any, int] | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         replace: bool = True,
@@ -116,7 +120,7 @@ class ExtraTreesClassifier(ForestClassifier):
         warm_start: bool = False,
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
+        max_samples: float | str | Mapping[Any, int] | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         replace: bool = True,

@@ -54,6 +54,8 @@ NOTHING = _instance("None", type(None))
 BOOL = _instance("a bool", bool, np.bool_)
 FEATURES = [_count(1), _share("(0, 1]"), one_of("sqrt", "log2"), NOTHING]
 CLASS_WEIGHTS = [_instance("a dict or a list of dicts", dict, list), NOTHING]
+SAMPLES = [_count(1), _share("(0, inf)"), NOTHING]
+SAMPLES_BY_CLASS = [one_of("balanced"), _instance("a dict of counts by class", Mapping)]
 
 RULES: dict[str, list[Rule]] = {
     "n_estimators": [
@@ -72,7 +74,7 @@ RULES: dict[str, list[Rule]] = {
     "bootstrap": [BOOL],
     "replace": [BOOL],
     "warm_start": [BOOL],
-    "max_samples": [_count(1), _share("(0, inf)"), NOTHING],
+    "max_samples": SAMPLES,
     "oob_score": [BOOL, _instance("a scorer's name", str), (callable, "a callable")],
     "n_jobs": [(lambda value: _is_int(value) and value != 0, "an int other than 0"), NOTHING],
     "random_state": [

@@ -57,12 +57,9 @@ class Classifier(ClassifierMixin, Model):
 
     def _row_weights(self, examples: Examples) -> np.ndarray | None:
         weights = examples.sample_weight
-        if self.class_weight == "balanced_subsample":
-            return weights
+        class_weight = "balanced" if isinstance(self.class_weight, str) else self.class_weight
         assert examples.classes is not None
-        factors = class_weights(
-            self.class_weight, examples.classes, examples.training.targets, weights
-        )
+        factors = class_weights(class_weight, examples.classes, examples.training.targets, weights)
         if factors is None or weights is None:
             return weights if factors is None else factors
         return weights * factors

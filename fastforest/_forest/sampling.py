@@ -6,16 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._kernels.sampling import alias_table, draw_bag
+from fastforest._forest.strata import Strata, rates_by_stratum
+from fastforest._kernels.sampling import Urns, alias_table, draw_bag, thin_rows
 
 SHARE_WITHOUT_REPLACEMENT = 0.632
 """As many distinct rows as a bootstrap has."""
-HEAVY_RATE = 2.0
-"""Draws of a heavy row in a bag, on average and at most. It is then out of one bag in seven.
-
-A weight in the criterion hardly moves a tree whose leaves are pure; being in the bag does. At 1,
-balanced class weights gave a 10% minority 6% of the recall that no limit adds, and at 2, 68%.
-"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +31,10 @@ class Sampler:
     """With groups: marks the rows that stay out of a bag even when their group is drawn."""
     fingerprint: int = 0
     """Of the table and targets whose rows these are."""
+    strata: Strata | None = None
+    """With them, `chances` count only within a stratum."""
+    kept_shares: np.ndarray | None = None
+    """With groups: each row's float32 chance of being used when its group is drawn."""
 
     @cached_property
     def n_units(self) -> int:
@@ -48,23 +47,36 @@ class Sampler:
         return None if self.chances is None else alias_table(self.chances)
 
     @cached_property
+    def _urns(self) -> Urns:
+        assert self.strata is not None
+        table = None
+        if self.chances is not None:
+            listed = np.split(self.strata.listed, self.strata.sizes.cumsum()[:-1])
+            tables = map(alias_table, rates_by_stratum(self.chances, listed))
+            table = tuple(map(np.concatenate, zip(*tables, strict=True)))
+        return Urns(self.n_units, self.n_draws, self.replace, *self.strata, table)
+
+    @cached_property
     def _everything(self) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(self.n_units, dtype=np.int32), np.ones(self.n_units, np.int32)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    @property
+    @cached_property
     def rows_per_bag(self) -> int:
         """About how many draws of rows a bag has."""
         if self.groups is None:
             return self.n_draws or self.n_units
-        return self.n_rows * (self.n_draws or self.n_units) // self.n_units
+        n_rows = self.n_rows if self.kept_shares is None else int(self.kept_shares.sum(dtype=float))
+        return max(1, n_rows * (self.n_draws or self.n_units) // self.n_units)
 
     def held(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that are not out of bag, ascending, and how often each was drawn."""
         if self.n_draws == 0:
             units, draws = self._everything
+        elif self.strata is not None:
+            units, draws = self._urns.draw(seed)
         else:
             units, draws = draw_bag(seed, self.n_units, self.n_draws, self.replace, self._aliases)
         if self.units is not None:
@@ -80,6 +92,8 @@ class Sampler:
     def draw(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that the tree is grown on, ascending, and how often each was drawn."""
         rows, draws = self.held(seed)
+        if self.kept_shares is not None:  # which are zero for the weightless
+            return thin_rows(seed, rows, draws, self.kept_shares)
         if self.weightless is None:
             return rows, draws
         kept = ~self.weightless.take(rows)
@@ -89,46 +103,6 @@ class Sampler:
 class Bag(NamedTuple):
     sampler: Sampler
     seed: int
-
-
-def plan_sampling(
-    n_rows: int,
-    weights: np.ndarray | None,
-    groups: np.ndarray | None,
-    *,
-    bootstrap: bool,
-    replace: bool = True,
-    max_samples: float | None = None,
-) -> tuple[Sampler, np.ndarray | None]:
-    """The sampler, and the weight that each draw of a row carries into the criterion.
-
-    A row's expected influence on a tree is proportional to its weight. Rows are drawn in
-    proportion up to `HEAVY_RATE`, so that each is still out of bag at times, and a heavier one
-    carries the rest. Rows of weight zero are as good as absent.
-    """
-    weightless = None if weights is None or weights.all() else weights == 0
-    units = None if weightless is None else np.flatnonzero(~weightless).astype(np.int32)
-    n_active = n_rows if units is None else len(units)
-    if not bootstrap:
-        is_unit = weights is None or bool((weights == 1).all())
-        return Sampler(n_rows, 0, False, units), None if is_unit else weights
-    n_draws = count_draws(max_samples, n_active, replace)
-    if groups is not None:
-        units = None if units is None else np.unique(groups[units])
-        n_groups = int(groups.max()) + 1 if units is None else len(units)
-        n_draws = max(1, round(n_draws * n_groups / n_active))
-        return Sampler(n_rows, n_draws, replace, units, None, groups, weightless), weights
-    if weights is None or not replace:
-        return Sampler(n_rows, n_draws, replace, units), weights
-    active = weights if units is None else weights[units]
-    if active.min() == active.max():
-        return Sampler(n_rows, n_draws, replace, units), None
-    rates = weights / active.max()
-    rates *= n_draws / rates.sum()
-    limit = max(HEAVY_RATE, n_draws / n_active)
-    chances = np.minimum(rates if units is None else rates[units], limit)
-    sampler = Sampler(n_rows, max(1, round(chances.sum())), replace, units, chances)
-    return sampler, np.maximum(rates / limit, 1) if rates.max() > limit else None
 
 
 def count_draws(max_samples: float | None, n_rows: int, replace: bool) -> int:

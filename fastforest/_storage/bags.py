@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._forest.sampling import Bag, Sampler
+from fastforest._forest.strata import FREE, Strata
 from fastforest._storage.checks import check_range, checked_array, require, whole_number
 
 LARGEST = 2**31 - 1
@@ -31,6 +32,8 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
         "groups": sampler.groups,
         "weightless": sampler.weightless,
         "fingerprint": int(sampler.fingerprint),
+        "strata": None if sampler.strata is None else sampler.strata._asdict(),
+        "kept_shares": sampler.kept_shares,
     }
 
 
@@ -62,7 +65,39 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
     replace = state["replace"]
     require(type(replace) is bool, "replace is not a boolean")
     n_draws = whole_number(state["n_draws"], "n_draws", 0, LARGEST if replace else n_units)
-    require(replace or chances is None, "draws without replacement have equal chances")
     weightless = optional("weightless", "b1", n_rows)
     fingerprint = whole_number(state["fingerprint"], "the fingerprint", 0, 2**64 - 1)
-    return Sampler(n_rows, n_draws, replace, units, chances, groups, weightless, fingerprint)
+    state = {"strata": None, "kept_shares": None} | state  # format 1 has neither
+    strata = None if state["strata"] is None else _decode_strata(state["strata"], n_units)
+    if strata is not None:
+        require(abs(strata.draws.sum() - n_draws) <= 1, "the strata's draws do not add up")
+        require(chances is None or chances.all(), "a row of a stratum has no chance")
+    if (kept_shares := optional("kept_shares", "f4", n_rows)) is not None:
+        check_range(kept_shares, "kept_shares", 0, 1)
+        require(groups is not None, "only the rows of groups have kept_shares")
+    return Sampler(
+        n_rows,
+        n_draws,
+        replace,
+        units,
+        chances,
+        groups,
+        weightless,
+        fingerprint,
+        strata,
+        kept_shares,
+    )
+
+
+def _decode_strata(state: dict[str, Any], n_units: int) -> Strata:
+    sizes = checked_array(state, "sizes", "i4", (None,))
+    check_range(sizes, "sizes", 1, n_units)
+    require(0 < sizes.sum(dtype=np.int64) < n_units, "a stratum is empty")
+    listed = checked_array(state, "listed", "i4", (int(sizes.sum(dtype=np.int64)),))
+    check_range(listed, "listed", 0, n_units - 1)
+    require(np.diff(np.sort(listed)).all(), "a unit is in two strata")
+    draws = checked_array(state, "draws", "f8", (len(sizes) + 1,))
+    check_range(draws, "draws", 0, LARGEST)
+    repeats = checked_array(state, "repeats", "i4", draws.shape)
+    check_range(repeats, "repeats", FREE, LARGEST)
+    return Strata(listed, sizes, draws, repeats)

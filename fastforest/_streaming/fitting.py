@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastforest._data import read_groups, read_weights
+from fastforest._estimators.bags import draws_by_class
 from fastforest._estimators.ensemble import SEEDS_USED, Ensemble
 from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.out_of_bag import check_scoring, out_of_bag_attributes
@@ -19,9 +20,9 @@ from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
 from fastforest._forest.tree import Tree
 from fastforest._merging import check_forest, check_trees_suffice
+from fastforest._streaming.classes import ClassSurveyor, Look, SmallClasses
 from fastforest._streaming.survey import (
     Batch,
-    Findings,
     Survey,
     Surveyor,
     changed_error,
@@ -37,10 +38,10 @@ OnTree = Callable[[], object] | None
 class Source(Protocol):
     """A table in batches that can be read more than once."""
 
-    def survey(self, surveyor: Surveyor) -> Iterable[Findings | None]:
+    def survey(self, surveyor: ClassSurveyor) -> Iterable[Look | None]:
         """What the surveyor finds in each batch, in order."""
 
-    def max_samples(self, survey: Survey, estimator: Ensemble) -> float | None:
+    def max_samples(self, survey: Survey, estimator: Ensemble) -> Any:
         """The value of that parameter to draw with."""
 
     def grow(self, survey: Survey, plan: Plan, on_tree: OnTree) -> list[Tree]:
@@ -109,14 +110,15 @@ def stand_in(estimator: AnyForest, **parameters: Any) -> AnyForest:
 
 def _survey(estimator: Ensemble, source: Source) -> tuple[Survey, Examples]:
     """The examples have no features, and have their targets only if the fit needs them all."""
-    weighs_classes = getattr(estimator, "class_weight", None) not in (None, "balanced_subsample")
+    weighs_classes = getattr(estimator, "class_weight", None) is not None
     surveyor = Surveyor(
         is_classifier(estimator),
         estimator.categorical_features,
-        bool(estimator.oob_score) or weighs_classes,
+        bool(estimator.oob_score) or weighs_classes or draws_by_class(estimator.max_samples),
         estimator._schema if estimator._continues() else None,
     )
-    survey, found = join_findings(surveyor, source.survey(surveyor))
+    small = SmallClasses()
+    survey, found = join_findings(surveyor, map(small.add, source.survey(ClassSurveyor(surveyor))))
     if survey.classes is None:  # the criterion may not suit the range of the targets
         extremes = np.concatenate([each for findings in found for each in findings.distinct])
         estimator._read_targets(extremes, len(extremes))
@@ -130,7 +132,8 @@ def _survey(estimator: Ensemble, source: Source) -> tuple[Survey, Examples]:
     weights = read_weights(_join([f.weights for f in found], "sample_weight"), survey.n_rows)
     groups = read_groups(_join([f.groups for f in found], "groups"), survey.n_rows)
     mark = hash(tuple(findings.fingerprint for findings in found)) % 2**64
-    return survey, Examples(survey.schema, training, survey.classes, weights, groups, mark)
+    listed = None if parts or survey.classes is None else small.result(survey.classes[0])
+    return survey, Examples(survey.schema, training, survey.classes, weights, groups, mark, listed)
 
 
 def _join(parts: list[Any], subject: str) -> np.ndarray | None:
@@ -171,10 +174,10 @@ class _Stream:
     memory: int
     n_jobs: int | None
 
-    def survey(self, surveyor: Surveyor) -> Iterator[Findings | None]:
+    def survey(self, surveyor: ClassSurveyor) -> Iterator[Look | None]:
         return (surveyor(Batch(*batch)) for batch in self.read_batches())
 
-    def max_samples(self, survey: Survey, estimator: Ensemble) -> float | None:
+    def max_samples(self, survey: Survey, estimator: Ensemble) -> Any:
         return estimator.max_samples
 
     def reread(self, survey: Survey) -> Iterator[tuple[int, Batch]]:

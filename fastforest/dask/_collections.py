@@ -18,8 +18,9 @@ from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import count_draws
 from fastforest._forest.threads import spans
 from fastforest._forest.tree import Tree
+from fastforest._streaming.classes import ClassSurveyor, Look
 from fastforest._streaming.fitting import OnTree, predict_batch
-from fastforest._streaming.survey import Batch, Findings, Survey, Surveyor, count_rows
+from fastforest._streaming.survey import Batch, Survey, count_rows
 from fastforest._streaming.waves import WAVE_BYTES, cut_pieces, drawn_rows, join_pieces, plan_waves
 from fastforest.dask._cluster import Cluster
 from fastforest.dask._growing import Plot, grow_on_cluster
@@ -55,7 +56,7 @@ class Partitions:
         results = self.cluster.run(shared, len(indices), submit)
         return ((indices[place], result) for place, result in results)
 
-    def survey(self, surveyor: Surveyor) -> list[Findings | None]:
+    def survey(self, surveyor: ClassSurveyor) -> list[Look | None]:
         def survey_all(task: Any) -> list[Any]:
             indices = list(range(len(self.parts.batches)))
             found = dict(self._map("survey", task, surveyor, indices))
@@ -66,7 +67,7 @@ class Partitions:
         self.parts.realign()
         return survey_all(_survey)
 
-    def max_samples(self, survey: Survey, estimator: Ensemble) -> float | None:
+    def max_samples(self, survey: Survey, estimator: Ensemble) -> Any:
         most = max(1, min(DEFAULT_DRAWS, int(WAVE_BYTES / survey.row_bytes)))
         usual = count_draws(None, survey.n_rows, estimator.replace)
         if estimator.max_samples is not None or usual <= most:
@@ -135,11 +136,11 @@ def _filled(survey: Survey) -> list[int]:
     return np.flatnonzero(np.diff(survey.starts)).tolist()
 
 
-def _survey(surveyor: Surveyor, _: int, batch: Batch) -> Findings | None:
+def _survey(surveyor: ClassSurveyor, _: int, batch: Batch) -> Look | None:
     return surveyor(batch)
 
 
-def _survey_if_aligned(surveyor: Surveyor, _: int, batch: Batch) -> Findings | str | None:
+def _survey_if_aligned(surveyor: ClassSurveyor, _: int, batch: Batch) -> Look | str | None:
     lengths = {count_rows(part) for part in batch if part is not None}
     return surveyor(batch) if len(lengths) == 1 else MISALIGNED
 

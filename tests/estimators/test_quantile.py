@@ -81,7 +81,7 @@ def test_calibration_matches_brute_force(leaf_size, weighted, grouped):
     model.fit(X, y, weights if weighted else None, groups if grouped else None)
     leaves, bags, expected = model.apply(X), model.estimators_samples_, np.full(150, np.nan)
     for row in range(150):
-        out = [tree for tree, bag in enumerate(bags) if row not in bag]
+        out = [tree for tree, bag in enumerate(bags) if groups[row] not in groups[bag]]
         shares = (leaves[:, out] == leaves[row, out]).T * weights * (groups != groups[row])
         if out:
             shares = (shares / shares.sum(axis=1, keepdims=True)).mean(axis=0)
