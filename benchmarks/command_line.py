@@ -1,7 +1,7 @@
 """Time each command against a script that only reads the same file and calls the library.
 
 Both sides run in a new interpreter, imports included. The script reads with pyarrow's own typed
-reader, checks nothing and, for `predict`, writes nothing.
+reader and checks nothing. For `predict` it writes nothing, and its only score is the accuracy.
 """
 
 import subprocess
@@ -26,6 +26,7 @@ model.fit(table.drop(['id', 'label']), table['label']).save('script.forest')
 model.feature_importances_
 """
 PREDICT = "fastforest.load('model.forest').predict(table)"
+EVALUATE = f"({PREDICT} == table['label'].to_numpy()).mean()"
 SHOW = "fastforest.load('model.forest').feature_importances_"
 UNITS = {"Command line": "seconds", "Reader and library": "seconds", "Ratio": "ratio"}
 
@@ -78,6 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         cases += [
             (f"fit table.{kind}", fit, read + FIT.format(**vars(options))),
             (f"predict model.forest table.{kind}", predict, read + PREDICT),
+            (f"evaluate model.forest table.{kind}", threads, read + EVALUATE),
         ]
     cases.append(("show model.forest", "--importance", SHOW))
 

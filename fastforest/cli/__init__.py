@@ -1,4 +1,4 @@
-"""The command line: `fastforest fit`, `predict` and `show`."""
+"""The command line: `fastforest fit`, `predict`, `evaluate` and `show`."""
 
 import os
 import signal
@@ -12,6 +12,7 @@ from fastforest.cli.messages import printable
 
 # As shells report a process that these signals ended.
 INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+READERS = ("dateutil", "pyarrow", "python_calamine")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_: _tell("warning", message)
-            import_module(f"{__name__}.{options.command}").run(options)
+            import_module(f"{__name__}.commands.{options.command}").run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -42,8 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explain(error: Exception) -> object:
-    if isinstance(error, ImportError) and (error.name or "").startswith("pyarrow"):
-        return 'The command line reads files with pyarrow. Run `pip install ".[cli]"` in a clone.'
+    if isinstance(error, ImportError) and (error.name or "").startswith(READERS):
+        return f'Reading files needs {error.name}. Run `pip install ".[cli]"` in a clone.'
     if isinstance(error, MemoryError):
         return "Out of memory. Fit smaller trees, with --max-samples or --min-samples-leaf."
     if isinstance(error, OSError) and error.filename:

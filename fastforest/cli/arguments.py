@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fastforest import __version__
+from fastforest.cli.kinds import KINDS
 from fastforest.cli.messages import printable
+from fastforest.cli.options import CONVENTIONS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +44,26 @@ def encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
+def samples(text: str) -> float | str:
+    return text if text == "balanced" else number(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def rows(text: str) -> list[range]:
+    """Rows and ranges of them, as in 1-3,42."""
+    ends = [
+        (count(part.split("-", 1)[0]), count(part.split("-", 1)[-1])) for part in text.split(",")
+    ]
+    if any(first > last for first, last in ends):
+        raise ValueError(text)
+    return [range(first, last + 1) for first, last in ends]
+
+
 def quantiles(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
@@ -53,10 +75,10 @@ PARAMETERS: dict[str, tuple[Any, str, str]] = {
     "max_leaf_nodes": (int, "N", "default: no limit"),
     "min_samples_leaf": (number, "N", "the fewest rows in a leaf (default: 1)"),
     "min_samples_split": (number, "N", "the fewest rows to split (default: 2)"),
-    "max_samples": (number, "N", "rows drawn for each tree: a count or a share (default: all)"),
+    "max_samples": (samples, "N", "rows drawn for each tree: a count, a share or balanced"),
     "criterion": (str, "NAME", "gini, entropy, squared_error, absolute_error or poisson"),
     "class_weight": (str, "NAME", "balanced or balanced_subsample"),
-    "importance": (str, "NAME", "impurity (default) or permutation"),
+    "importance": (str, "NAME", "impurity (default), corrected or permutation"),
     "random_state": (int, "N", "the seed (default: 0)"),
 }
 """The estimators' parameters that are flags: how each is read, and its help."""
@@ -65,12 +87,13 @@ COLUMNS: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN
 
 
 def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="fastforest", description="Random forests on CSV, TSV and Parquet files.")
+    parser = _Parser(prog="fastforest", description="Random forests on tables in files.")
     parser.add_argument("--version", action="version", version=f"fastforest {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, add_flags in (
         ("fit", "Train a forest on a table.", _add_fit_flags),
         ("predict", "Predict each row of a table.", _add_predict_flags),
+        ("evaluate", "Score a model on a table that has the target.", _add_evaluate_flags),
         ("show", "Describe a model.", _add_show_flags),
     ):
         add_flags(commands.add_parser(name, help=summary, description=summary))
@@ -82,13 +105,16 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("--output", "-o", type=Path, metavar="MODEL", help="where to save the model")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
+    kinds = "; ".join(f"{name}: {kind.summary}" for name, kind in KINDS.items())
+    add("--kind", choices=KINDS, default=next(iter(KINDS)), metavar="KIND", help=kinds)
+    add("--extra-trees", action="store_const", dest="kind", const="extra-trees", help="that --kind")
+    add("--json", action="store_true", help="print the report as JSON")
     add("--quiet", "-q", action="store_true", help="show no progress bar")
     _add_table_flags(parser)
 
     add = parser.add_argument_group("columns", "Repeat a flag, or list names: a,b,c.").add_argument
     add("--drop", **COLUMNS, help="leave it out")
     add("--categorical", **COLUMNS, help="read it as categories")
-    add("--numeric", **COLUMNS, help="read it as numbers")
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--group", metavar="COLUMN", help="rows that share a value go in or out of a bag together")
     add("--ignore-case", action="store_true", help="take 'Oslo', 'OSLO' and 'oslo.' as one level")
@@ -97,7 +123,6 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     for name, (read, metavar, summary) in PARAMETERS.items():
         flags = [f"--{name.replace('_', '-')}", *SHORT_FLAGS.get(name, [])]
         add(*flags, type=read, metavar=metavar, help=summary)
-    add("--extra-trees", action="store_true", help="cut at random: extremely randomised trees")
     add("--scoring", metavar="NAME", help="a scikit-learn scorer (default: accuracy or r2)")
     add("--no-score", action="store_true", help="skip the out-of-bag score, which visits every row")
     add("--tune", action="store_true", help="search max-features, min-samples-leaf and max-samples")
@@ -111,9 +136,19 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("--output", "-o", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--proba", action="store_true", help="add each class's probability")
     add("--quantiles", type=quantiles, metavar="LIST", help="of a quantile forest: 0.05,0.95")
+    add("--explain", type=count, metavar="N", help="add each row's top N reasons, from SHAP")
     add("--keep", **COLUMNS, help="copy it to the output; repeat the flag, or list names: a,b,c")
     add("--prediction-column", default="prediction", metavar="NAME", help="default: prediction")
     add("--verbatim", action="store_true", help="put no ' before text that looks like a formula")
+    _add_table_flags(parser)
+
+
+def _add_evaluate_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, help="a model file")
+    add("--target", metavar="COLUMN", help="the true values (default: the target of the fit)")
+    add("--weight", metavar="COLUMN", help="each row's weight in the scores")
+    add("--json", action="store_true", help="print the report as JSON")
     _add_table_flags(parser)
 
 
@@ -124,12 +159,21 @@ def _add_show_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_table_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, help="a CSV, TSV or Parquet file, or - for standard input")
+    add("data", type=Path, help="CSV, TSV, Parquet or Excel, or - for standard input")
     add("--n-jobs", "--jobs", type=int, metavar="N", help="threads (default: every core)")
     add = parser.add_argument_group("reading", "For what the file leaves in doubt.").add_argument
     add("--separator", type=separator, metavar="CHARACTER", help="default: , ; | or tab")
-    add("--encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--encoding", type=encoding, metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
+    add("--quotes", choices=["double", "single", "backslash", "none"], help="how cells are quoted")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--skip-rows", type=rows, action="extend", default=[], metavar="LIST", help="as in 1-3,42")
+    add("--pad-rows", action="store_true", help="a short row's last cells are empty")
+    add("--keep-totals", action="store_true", help="a row that sums the others is data too")
+    add("--numeric", **COLUMNS, help="read it as numbers, whatever its unit")
     add("--no-header", action="store_true", help="the columns are column1, column2 and so on")
-    add("--decimal", choices=["point", "comma"], help="which mark is the decimal one in 1.234")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--decimal", choices=CONVENTIONS["decimal"], help="which mark is the decimal one in 1.234")
+    add("--dates", choices=CONVENTIONS["dates"], help="for 01/02/24")
+    add("--date-format", metavar="FORMAT", help="another spelling, for strptime: %%b-%%y")
+    add("--first-year", type=count, metavar="YEAR", help="the earliest that two digits stand for")
+    add("--times", choices=CONVENTIONS["times"], help="what the 50 is in 50:00")
     add("--missing", action="append", default=[], metavar="TEXT", help="a cell that means no value")

@@ -1,7 +1,10 @@
 """Text for the terminal."""
 
+import json
 import sys
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 MOST_LISTED = 12
 """Names or classes in one message: about a line of them."""
@@ -27,6 +30,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def rows_named(rows: Sequence[int]) -> str:
+    shown = ", ".join(map(str, rows[:MOST_LISTED])) + ", ..." * (len(rows) > MOST_LISTED)
+    return f"row {shown}" if len(rows) == 1 else f"{len(rows):,} rows ({shown})"
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
 def say(line: str) -> None:
     encoding = sys.stdout.encoding
     print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
@@ -38,3 +50,15 @@ def say_table(title: str, rows: Iterable[tuple[str, str]]) -> None:
     say(f"{title}:")
     for name, text in lines:
         say(f"  {name:{width}}  {text}")
+
+
+def say_figures(title: str, rows: Sequence[Sequence[object]]) -> None:
+    """A table whose first row is its head, with all but the first column set to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)][1:]
+    say_table(title, ((name, "  ".join(map(str.rjust, rest, widths))) for name, *rest in cells))
+
+
+def say_json(report: Mapping[str, Any]) -> None:
+    """JSON has no NaN or infinity, so those are null."""
+    print(json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None), indent=2))

@@ -1,12 +1,15 @@
 """Writes tables as CSV, TSV or Parquet, whole or not at all."""
 
+import bz2
 import gzip
+import lzma
+import os
 import shutil
 import sys
 import tempfile
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -14,31 +17,67 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
 from fastforest._storage.atomic import replacing
-from fastforest.cli.messages import quoted
-from fastforest.cli.text import Cells, fits, is_text
+from fastforest.cli.messages import printable, quoted, warn
+from fastforest.cli.reading.text import Cells, fits, is_text
 
+SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+PARQUET = (".parquet", ".pq")
+PACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file),
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+    ".xz": partial(lzma.open, mode="wb"),
+    # pyarrow closes what it is given, so it gets a second handle.
+    ".zst": lambda file: pa.CompressedOutputStream(os.fdopen(os.dup(file.fileno()), "wb"), "zstd"),
+}
 FORMULA = r"^\s*[-+=@]"
 HARMLESS = r"\s*(?:[-+]+|[-+][\d.,]+(?:[eE][-+]?\d+)?%?|-inf)\s*"
 """Signed numbers and bare signs, which a spreadsheet leaves alone."""
 
 
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuses an output that is an input, standard input's file, or in a folder that is read."""
+    if output is None or (output.exists() and not output.is_file()):
+        return
+    places = [each.stat() for each in (output, *output.resolve().parents) if each.exists()]
+    for path in inputs:
+        with suppress(OSError, ValueError):  # an absent input is reported when it is opened
+            read = os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
+            if any(os.path.samestat(read, place) for place in places):
+                break
+    else:
+        return
+    raise ValueError(f"--output {output} would overwrite an input. Name another file.")
+
+
+def output_format(path: Path | None) -> tuple[str, str]:
+    """The endings that give the format and the compression. With none it is plain CSV."""
+    endings = [ending.lower() for ending in path.suffixes] if path else []
+    packing = endings.pop() if endings and endings[-1] in PACKERS else ""
+    ending = endings[-1] if endings else ".csv"
+    if ending not in SEPARATORS and (packing or ending not in PARQUET):
+        raise ValueError(
+            f"Cannot write the format of --output {path}. End it with .parquet, or with .csv or "
+            f".tsv and, to compress it, {' or '.join(PACKERS)}."
+        )
+    return ending, packing
+
+
 def write_tables(
     tables: Iterator[pa.Table], names: Sequence[str], path: Path | None, verbatim: bool
 ) -> int:
-    """Gives the number of rows. The path's ending chooses the format."""
-    endings = [ending.lower() for ending in path.suffixes[-2:]] if path else []
-    n_rows = 0
+    """Gives the number of rows."""
+    (ending, packing), n_rows = output_format(path), 0
     with _destination(path) as file, ExitStack() as stack:
         first = next(tables, pa.table([pa.nulls(0)] * len(names), names=names))
-        if endings[-1:] in ([".parquet"], [".pq"]):
-            write = stack.enter_context(pa.parquet.ParquetWriter(file, first.schema)).write_table
+        if ending in PARQUET:
+            from pyarrow.parquet import ParquetWriter
+
+            write = stack.enter_context(ParquetWriter(file, first.schema)).write_table
         else:
-            packed = endings[-1:] == [".gz"]
-            stream = stack.enter_context(gzip.open(file, "wb", 6)) if packed else file
-            write = _TextWriter(stream, "\t" if ".tsv" in endings else ",", verbatim).write
+            stream = stack.enter_context(PACKERS[packing](file)) if packing else file
+            write = _TextWriter(stream, SEPARATORS[ending], verbatim).write
             write(pa.table([[name] for name in names], names=names))
         for table in chain([first], tables):
             write(table)
@@ -57,10 +96,17 @@ def _destination(path: Path | None) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile() as draft, ExitStack() as stack:
         yield draft
         draft.seek(0)
-        if path and not is_standard_output:
-            shutil.copyfileobj(draft, stack.enter_context(path.open("wb")))
-        else:
-            shutil.copyfileobj(draft, sys.stdout.buffer)
+        out = (
+            stack.enter_context(path.open("wb"))
+            if path and not is_standard_output
+            else sys.stdout.buffer
+        )
+        if not out.isatty():
+            shutil.copyfileobj(draft, out)
+            return
+        for line in draft:  # a file's escape codes must not steer the terminal
+            cells = line.decode(errors="replace").removesuffix("\n").split("\t")
+            out.write("\t".join(map(printable, cells)).encode() + b"\n")
 
 
 class _TextWriter:
@@ -95,9 +141,8 @@ class _TextWriter:
             return cells
         formulas = pc.and_not(formulas, fits(cells, HARMLESS))
         if pc.any(formulas).as_py():
-            warnings.warn(
+            warn(
                 "Put a ' before text that a spreadsheet would run as a formula. "
-                "Pass --verbatim to keep it as it is.",
-                stacklevel=1,
+                "Pass --verbatim to keep it as it is."
             )
         return pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

@@ -1,12 +1,16 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from fastforest.cli import main
+from fastforest.cli import main, models
+from fastforest.cli.options import Flags
+from fastforest.cli.reading import delimited, source
+from fastforest.cli.reading.files import open_source
+from fastforest.cli.reading.training import Request, TrainingFile
 
 
 class Outcome(NamedTuple):
@@ -27,7 +31,8 @@ def run(capsys: pytest.CaptureFixture[str]) -> Callable[..., Outcome]:
     def run(command: str, *arguments: str, succeeds: bool = True) -> Outcome:
         words = [*command.split(), *arguments]
         if words[0] == "fit":
-            words[1:1] = ["--quiet", "--trees", "20", "--output", "model.forest"]
+            words[1:1] = ["--quiet", "--output", "model.forest"]
+            words[1:1] = [] if "tree" in words else ["--trees", "20"]
         try:
             status = main(words)
         except SystemExit as stop:
@@ -44,15 +49,36 @@ def refusal(run: Callable[..., Outcome]) -> Callable[..., str]:
     """The one line with which a command fails, having changed no file."""
 
     def refusal(command: str, *arguments: str) -> str:
-        before = {path: path.read_bytes() for path in Path().iterdir()}
+        before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
         outcome = run(command, *arguments, succeeds=False)
-        assert {path: path.read_bytes() for path in Path().iterdir()} == before
+        assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
         assert not (command.startswith("predict") and outcome.out)
-        (line,) = outcome.err.splitlines()
+        (line,) = (each for each in outcome.err.splitlines() if ": warning: " not in each)
         assert line.startswith("fastforest: error: ")
         return line
 
     return refusal
+
+
+@pytest.fixture
+def small_batches(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(source, "BATCH_ROWS", 10)
+    monkeypatch.setattr(models, "RESULT_CELLS", 7)
+
+
+@pytest.fixture
+def read() -> Callable[..., dict[str, list]]:
+    """The values that `fit` takes from a file, by column."""
+
+    def read(path: str | Path, target: str = "y", **flags: Any) -> dict[str, list]:
+        asked = {name: flags.pop(name) for name in Request._fields if name in flags}
+        with open_source(Path(path), [target], Flags(**flags)) as table:
+            rows = TrainingFile(table, Request(target, **asked)).read()
+        columns = {name.lower(): cells for name, cells in rows.X.to_pydict().items()}
+        return columns | {target: rows.y.to_pylist()}
+
+    return read
 
 
 @pytest.fixture

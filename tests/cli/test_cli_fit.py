@@ -1,5 +1,7 @@
 """`fit` and `show` against the library on the same values."""
 
+import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,9 @@ import pytest
 
 import fastforest
 from fastforest import ExtraTreesClassifier, RandomForestRegressor
-from fastforest.cli import fit, sources
+from fastforest.cli.commands import fit
+from fastforest.cli.kinds import KINDS
+from fastforest.cli.reading import source, training
 
 SETTINGS = {"n_estimators": 20, "random_state": 0, "oob_score": True}
 
@@ -48,7 +52,13 @@ def test_flags_reach_the_estimator(run, houses) -> None:
     [
         (["b", "a"], "", ["a", "b"]),
         (["True", "False", "NA"], "", ["False", "True"]),
-        (["1.0", "3", "n/a", "NaN", ""], "", [1, 3]),
+        (["1", "3", "n/a", "NaN", ""], "", [1, 3]),
+        (["1.0", "3", "n/a", ""], "", ["1.0", "3"]),
+        (["$5", "$15"], "", ["$15", "$5"]),
+        (["+1", "-1"], "", ["+1", "-1"]),
+        (["2.5", "2.50", "NA"], "--task classification", ["2.5", "2.50"]),
+        (["3 kg", "2 lb", "2 kg"], "--task classification", ["2 kg", "2 lb", "3 kg"]),
+        (["1", "2", "-9.0", ""], "--missing=-9", [1, 2]),
         (["007", "7"], "", ["007", "7"]),
         (["1.5", "2"], "--task classification", ["1.5", "2"]),
         (["a", "b", "NA"], "--missing NA", ["a", "b"]),
@@ -80,12 +90,14 @@ def test_a_large_parquet_file_is_never_loaded(run, houses, monkeypatch) -> None:
     houses.loc[5, "city"] = None
     houses.sort_values("city").to_parquet("sorted.parquet")
     command, X = "fit sorted.parquet --target city --max-samples 30", houses.drop(columns="city")
-    run(command)
+    in_memory = json.loads(run(command, "--json").out)
     expected = fastforest.load("model.forest")
     monkeypatch.setattr(fit, "STREAM_CELLS", 100)
-    monkeypatch.setattr(sources, "BATCH_ROWS", 7)
-    monkeypatch.delattr(sources.ParquetSource, "read")
-    assert "Rows: 79\n" in run(command).out
+    monkeypatch.setattr(source, "BATCH_ROWS", 7)
+    monkeypatch.delattr(training.TrainingFile, "read")
+    streamed = json.loads(run(command, "--json").out)
+    assert streamed["rows"] == 79
+    assert streamed | {"seconds": 0} == in_memory | {"seconds": 0}
     model = fastforest.load("model.forest")
     assert np.array_equal(model.predict_proba(X), expected.predict_proba(X))
     assert model.oob_score_ == expected.oob_score_
@@ -109,6 +121,12 @@ def test_names_cannot_steer_the_terminal(run) -> None:
         ("--drop colour", "no column 'colour' for --drop"),
         ("--numeric city", "is not a number"),
         ("--time-budget 5", "--tune"),
+        ("--output model.onnx", "not .onnx"),
+        ("--kind tree --trees 5", "--kind tree takes no --n-estimators"),
+        ("--kind tree --group city", "--kind tree takes no --group"),
+        ("--kind tree --tune", "--kind tree takes no --tune"),
+        ("--kind quantile --task classification", "does no classification"),
+        ("--skip-rows 5-2", "invalid rows"),
     ],
 )
 def test_a_bad_flag_is_one_line(refusal, houses, flags: str, message: str) -> None:
@@ -118,3 +136,68 @@ def test_a_bad_flag_is_one_line(refusal, houses, flags: str, message: str) -> No
 def test_wrong_paths_are_one_line(refusal, houses) -> None:
     assert "h*.csv: No such file" in refusal("fit h*.csv --target price")
     assert "houses.csv" in refusal("show houses.csv")
+
+
+def test_standard_input_is_never_overwritten(refusal, houses, monkeypatch) -> None:
+    Path("houses.csv").rename("houses")
+    with Path("houses").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert "would overwrite an input" in refusal("fit - --target price --output houses")
+
+
+@pytest.mark.parametrize(
+    ("kind", "task"), [(name, task) for name, kind in KINDS.items() for task in kind.estimators]
+)
+def test_every_kind_is_the_librarys(run, houses, kind: str, task: str) -> None:
+    target = "price" if task == "regression" else "city"
+    run(f"fit houses.csv --target {target} --kind {kind} --max-depth 4")
+    expected = getattr(fastforest, KINDS[kind].estimators[task])(max_depth=4, random_state=0)
+    if kind != "tree":
+        expected.set_params(n_estimators=20, bootstrap=True)
+    X, model = houses.drop(columns=target), fastforest.load("model.forest")
+    assert type(model) is type(expected)
+    assert np.array_equal(model.predict(X), expected.fit(X, houses[target]).predict(X))
+    report = json.loads(run("evaluate model.forest houses.csv --json").out)
+    assert next(iter(report["scores"].values())) == pytest.approx(model.score(X, houses[target]))
+
+
+def test_the_table_of_kinds_has_every_estimator() -> None:
+    offered = {name for kind in KINDS.values() for name in kind.estimators.values()}
+    assert offered == {
+        name for name in fastforest.__all__ if hasattr(getattr(fastforest, name), "fit")
+    }
+
+
+def test_a_quantile_forest_takes_few_whole_numbers_as_quantities(run, houses) -> None:
+    houses.assign(rooms=np.arange(80) % 4).to_csv("t.csv", index=False)
+    assert "regression" in run("fit t.csv --target rooms --kind quantile").out
+    assert "quantile_0.9" in run("predict model.forest t.csv --quantiles 0.1,0.9").out
+
+
+@pytest.fixture
+def noise() -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    return pd.DataFrame(random.normal(size=(6000, 8)).round(3)).add_prefix("x")
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda x: (x > 0, np.where(x > 0, "paid", "due")),
+        lambda x: (x > 2.9, np.where(x > 2.9, x, np.nan)),
+        lambda x: (np.exp(x), x.round(2)),
+    ],
+)
+def test_a_column_that_gives_the_target_away_is_named(run, noise, leak) -> None:
+    y, copy = leak(noise.pop("x0"))
+    noise.assign(copy=copy, y=y).to_csv("t.csv", index=False)
+    (warning,) = (line for line in run("fit t.csv --target y").err.splitlines() if "alone" in line)
+    assert "--drop 'copy'" in warning
+
+
+def test_a_row_number_is_named_and_honest_columns_are_not(run, noise) -> None:
+    rows = np.flatnonzero(np.arange(7000) % 7)
+    table = noise.assign(line=rows + 1, sorted=np.sort(noise.x3), y=noise.x0 * 2 + noise.x1)
+    table.to_csv("t.csv", index=False)
+    (warning,) = (line for line in run("fit t.csv --target y").err.splitlines() if "--drop" in line)
+    assert "'line' is just the row number" in warning

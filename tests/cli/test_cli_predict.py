@@ -9,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fastforest
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.cli import predict, sources
+
+pytestmark = pytest.mark.filterwarnings("ignore:The .float_precision")  # older pandas needs it
 
 
 def table_of(text: str) -> pd.DataFrame:
-    return pd.read_csv(io.StringIO(text), dtype={"code": str})
+    return pd.read_csv(io.StringIO(text), dtype={"code": str}, float_precision="round_trip")
 
 
 @pytest.fixture
@@ -27,15 +29,10 @@ def prices(run, houses) -> list[float]:
     return fastforest.load("model.forest").predict(houses).tolist()
 
 
-@pytest.fixture
-def small_batches(monkeypatch) -> None:
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 256)
-    monkeypatch.setattr(sources, "BATCH_ROWS", 10)
-    monkeypatch.setattr(predict, "RESULT_CELLS", 7)
-
-
 @pytest.mark.parametrize("source", ["houses.csv", "houses.parquet"])
-@pytest.mark.parametrize("output", ["out.csv", "out.tsv.gz", "out.parquet"])
+@pytest.mark.parametrize(
+    "output", ["out.csv", "out.tsv.gz", "out.csv.bz2", "out.csv.xz", "out.CSV.zst", "out.parquet"]
+)
 def test_rows_keep_their_order(run, houses, prices, small_batches, source, output) -> None:
     houses.to_parquet("houses.parquet")
     run(f"predict model.forest {source} --keep code --keep city --output {output}")
@@ -43,7 +40,9 @@ def test_rows_keep_their_order(run, houses, prices, small_batches, source, outpu
         written = pd.read_parquet(output)
     else:
         separator = "\t" if "tsv" in output else ","
-        written = pd.read_csv(output, sep=separator, dtype=str).astype({"prediction": float})
+        written = pd.read_csv(
+            pa.input_stream(output) if "zst" in output else output, sep=separator, dtype=str
+        ).astype({"prediction": float})
     assert written.to_dict("list") == houses[["code", "city"]].assign(prediction=prices).to_dict(
         "list"
     )
@@ -142,12 +141,14 @@ def test_rows_of_units_and_totals_are_reported(run, houses, prices) -> None:
     outcome = run("predict model.forest new.csv")
     assert table_of(outcome.out).prediction[1:-1].tolist() == prices
     assert "1 row with no value" in outcome.err
-    assert "last row starts with 'Total'" in outcome.err
+    assert "row 83 too, though it is a total" in outcome.err
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_unseen_levels_and_no_rows(run, houses, prices) -> None:
     houses.assign(city="Lima").to_csv("new.csv")
-    assert "'city' has 80 cells of no level seen" in run("predict model.forest new.csv").err
+    expected = fastforest.load("model.forest").predict(houses.assign(city="Lima")).tolist()
+    assert table_of(run("predict model.forest new.csv").out).prediction.tolist() == expected
     houses[:0].to_csv("new.csv")
     assert run("predict model.forest new.csv --keep city").out == "city,prediction\n"
 
@@ -159,9 +160,14 @@ def test_unseen_levels_and_no_rows(run, houses, prices) -> None:
         ({}, "--output model.forest", "would overwrite an input"),
         ({}, "--proba", "is a regression model"),
         ({"prediction": 1}, "--keep prediction", "--prediction-column"),
-        ({"area": [1] * 79 + ["big"]}, "", "'area', data row 80: 'big' is not a number"),
+        ({"area": [1] * 79 + ["big"]}, "", "'area', row 81: 'big' is not a number"),
         ({"area": [1] * 79 + ["big"]}, "--output houses.csv", "'big' is not a number"),
-        ({"area": "5%"}, "", "the numbers are in %"),
+        ({"area": "5%"}, "", "'5%' has '%', and training had no unit"),
+        ({"area": "2M"}, "", "'2M' has 'M', and training had no unit"),
+        ({"area": "$2"}, "", "--numeric 'area'"),
+        ({}, "--output out.xlsx", "Cannot write the format"),
+        ({}, "--output out.parquet.gz", "Cannot write the format"),
+        ({}, "--explain 0", "invalid count"),
         ({"sold": 45000}, "", "'45000' is not a date"),
         ({"sold": "01/02/2024"}, "", "--dates"),
     ],
@@ -191,3 +197,77 @@ def test_from_standard_input_to_a_closed_pipe(prices) -> None:
     )
     os.close(writing)
     assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "flags", "works"),
+    [
+        ("${}", "{}", "", True),
+        ("${}", "\u20ac{}", "", False),
+        ("{}k", "{}k", "", True),
+        ("{}k", "{}", "", False),
+        ("{} kg", "{}", "--numeric size", True),
+        ("{}", "{} kg", "--numeric SIZE", True),
+    ],
+)
+def test_only_what_training_dropped_is_dropped(run, trained, new, flags, works) -> None:
+    Path("t.csv").write_text("size,y\n" + f"{trained.format(3)},a\n{trained.format(9)},b\n" * 10)
+    run("fit t.csv --target y")
+    Path("new.csv").write_text(f"size\n{new.format(9)}\n{new.format(3)}\n", "utf-8")
+    outcome = run(f"predict model.forest new.csv {flags}", succeeds=works)
+    assert outcome.out == ("prediction\nb\na\n" if works else "")
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "flags"),
+    [
+        ("25/12/45", "25/12/05", "--first-year 1920"),
+        ("Dec-19", "Jan-20", "--date-format %b-%y"),
+        ("20:00", "1:05:00", "--times minutes"),
+        ("19-12-20", "20-01-19", "--dates year-first"),
+    ],
+)
+def test_a_model_remembers_the_flags_that_settled_its_file(run, early, late, flags) -> None:
+    Path("t.csv").write_text("x,y\n" + f"{early},a\n{late},b\n" * 10)
+    run(f"fit t.csv --target y {flags}")
+    assert "category" not in run("show model.forest").out
+    for cell, label in (early, "a"), (late, "b"):
+        Path("new.csv").write_text(f"x\n{cell}\n")
+        assert run("predict model.forest new.csv").out == f"prediction\n{label}\n"
+
+
+def test_a_category_without_levels_tells_gaps_from_values(run) -> None:
+    X = pd.DataFrame({"note": pd.Categorical([None] * 20), "x": np.arange(20.0)})
+    RandomForestRegressor(5, random_state=0).fit(X, X.x).save("model.forest")
+    Path("new.csv").write_text("note,x\nabc,3\n,3\n12,15\n")
+    new = pd.DataFrame({"note": ["abc", None, "12"], "x": [3, 3, 15]})
+    expected = fastforest.load("model.forest").predict(new).tolist()
+    assert table_of(run("predict model.forest new.csv").out).prediction.tolist() == expected
+
+
+@pytest.mark.parametrize("target", ["price", "city"])
+def test_reasons_are_the_largest_shap_values(run, houses, small_batches, target) -> None:
+    run(f"fit houses.csv --target {target}")
+    model, cells = fastforest.load("model.forest"), pd.read_csv("houses.csv", dtype=str)
+    shap = fastforest.explain.shap_values(model, houses)
+    run("predict model.forest houses.csv --explain 2 --output out.parquet")
+    written = pd.read_parquet("out.parquet")
+    assert len(written.columns) == 7
+    for index, row in written.iterrows():
+        values = shap.values[index]
+        values = (
+            values[:, list(model.classes_).index(row.prediction)] if target == "city" else values
+        )
+        ranked = sorted(zip(shap.feature_names, values, strict=True), key=lambda p: -abs(p[1]))
+        for rank, (name, effect) in enumerate(ranked[:2], 1):
+            assert row[f"reason_{rank}"] == name
+            assert row[f"reason_{rank}_effect"] == pytest.approx(effect)
+            assert str(row[f"reason_{rank}_value"]) == str(cells[name][index])
+
+
+def test_labels_cannot_steer_the_terminal(run, monkeypatch) -> None:
+    Path("t.csv").write_text("x,y\n" + "1,\x1b[2Jgone\n2,ok\n" * 10)
+    run("fit t.csv --target y")
+    assert "\x1b[2Jgone" in run("predict model.forest t.csv").out
+    monkeypatch.setattr(sys.stdout.buffer, "isatty", lambda: True)
+    assert run("predict model.forest t.csv").out.startswith("prediction\n\\x1b[2Jgone\nok\n")

@@ -1,14 +1,14 @@
 """The target column: which task its values stand for."""
 
-import warnings
 from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._data import MAX_CLASSES
-from fastforest.cli.messages import quoted
-from fastforest.cli.text import MARKERS, Cells, cast_all, is_text
+from fastforest.cli.messages import quoted, warn
+from fastforest.cli.reading import text
+from fastforest.cli.reading.text import Cells
 
 MOST_INFERRED_CLASSES = 30
 """More different whole numbers than this are a quantity. The alphabet's 26 are still classes."""
@@ -38,18 +38,16 @@ def choose_task(name: str, values: Cells, n_rows: int, asked: str | None) -> tup
     if count < 2:
         found = f"only one value, {quoted(values[0])}" if count else "no values"
         raise ValueError(f"{subject} has {found}. Check --target.")
-    if is_text(values) or types.is_boolean(values.type):
-        task, reason = "classification", "text" if is_text(values) else "true or false"
-    elif not any(
-        is_a(values.type) for is_a in (types.is_integer, types.is_floating, types.is_decimal)
-    ):
+    if text.is_text(values) or types.is_boolean(values.type):
+        task, reason = "classification", "text" if text.is_text(values) else "true or false"
+    elif not text.is_number(values):
         if asked != "classification":
             raise ValueError(
                 f"{subject} holds values such as {quoted(values[0])}, which are not numbers. "
                 "Convert it, or pass --task classification."
             )
         task, reason = asked, ""
-    elif cast_all(values, pa.int64()) is None:
+    elif text.cast_all(values, pa.int64()) is None:
         task, reason = "regression", "numbers with fractions"
     else:
         few = count <= min(MOST_INFERRED_CLASSES, max(2, n_rows // 2))
@@ -66,14 +64,13 @@ def choose_task(name: str, values: Cells, n_rows: int, asked: str | None) -> tup
             f"{subject} has {count:,} classes in {n_rows:,} rows, such as {quoted(values[0])}. "
             "Check --target, or pass --task."
         )
-    for label in values.to_pylist() if is_text(values) else ():
-        if label.lower() in MARKERS:
-            warnings.warn(
+    for label in values.to_pylist() if text.is_text(values) else ():
+        if label.lower() in text.MARKERS:
+            warn(
                 f"{subject} has a class {quoted(label)}. If that means no value, pass "
-                f"--missing={quoted(label)} to leave out its rows.",
-                stacklevel=1,
+                f"--missing={quoted(label)} to leave out its rows."
             )
-    return (asked, "as --task says") if asked else (task, f"it holds {reason}; --task overrides")
+    return (asked, "as asked") if asked else (task, f"it holds {reason}; --task overrides")
 
 
 def as_targets(cells: Cells, task: str, distinct: Cells) -> Cells:
@@ -81,4 +78,13 @@ def as_targets(cells: Cells, task: str, distinct: Cells) -> Cells:
     is_fractional = pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
     if task == "regression" or not is_fractional:
         return cells
-    return cells.cast(pa.string() if cast_all(distinct, pa.int64()) is None else pa.int64())
+    return cells.cast(pa.string() if text.cast_all(distinct, pa.int64()) is None else pa.int64())
+
+
+def as_written(cells: Cells, values: Cells, ignore_case: bool) -> Cells:
+    """A text file's labels, as whole numbers only if those print as they were written."""
+    if not text.is_text(values):
+        cells = text.blank(text.respell(cells, text.as_level), pc.invert(has_value(values)))
+        values = text.merge_spellings(cells) if ignore_case or values.type == pa.bool_() else cells
+    whole = text.cast_all(distinct := pc.unique(values), pa.int64())
+    return values.cast(pa.int64()) if whole and whole.cast(values.type).equals(distinct) else values

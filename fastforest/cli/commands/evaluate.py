@@ -1,0 +1,151 @@
+"""`fastforest evaluate`."""
+
+from argparse import Namespace
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastforest.cli import scores
+from fastforest.cli.commands.tables import open_data
+from fastforest.cli.messages import counted, listed, quoted, say, say_json, warn
+from fastforest.cli.models import Model
+from fastforest.cli.reading import text
+from fastforest.cli.reading.new_rows import NewRows
+from fastforest.cli.reading.source import ROW, Source
+from fastforest.cli.reading.text import Cells
+
+
+def run(options: Namespace) -> None:
+    model = Model.load(options.model, options.n_jobs)
+    if model.estimator.n_outputs_ > 1:
+        raise ValueError(f"{options.model} has several outputs. Score it in Python, with `score`.")
+    if (asked := options.target or model.record.target) is None:
+        raise ValueError(f"{options.model} does not know its target's name. Pass --target.")
+    with open_data(options, [*model.schema.labels, asked]) as source:
+        target = source.find(asked, "--target")
+        weight = options.weight and source.find(options.weight, "--weight")
+        report = {"task": model.task, "target": target} | _evaluate(model, source, target, weight)
+    if options.json:
+        say_json(report)
+        return
+    say(f"Task: {model.task} of {quoted(target)}")
+    say(f"Rows: {report['rows']:,}")
+    scores.say_report(report, "Scores")
+
+
+def _evaluate(model: Model, source: Source, target: str, weight: str | None) -> scores.Report:
+    others = {target: "text" if model.classes else "number"} | (
+        {weight: "number"} if weight else {}
+    )
+    new = NewRows(model.schema, model.record, source, others)
+    if target in new.columns:
+        raise ValueError(f"Column {quoted(target)} is one of the model's features. Check --target.")
+    classes = _Classes(model, [*source.flags.missing]) if model.classes else None
+    parts = []
+    with closing(new.batches()) as batches:
+        for table, values, X in batches:
+            truth = classes.encode(values[target]) if classes else _floats(values[target])
+            weights = _floats(values[weight]) if weight else np.ones(len(X))
+            for start in range(0, len(X), model.batch_rows()):
+                part = slice(start, start + model.batch_rows())
+                (predicted,) = model.predict(X[part])
+                found = (
+                    scores.Classified.of(truth[part], predicted)
+                    if classes
+                    else (truth[part], predicted)
+                )
+                parts.append((np.asarray(table[ROW][part]), weights[part], *found))
+    if not parts:
+        raise ValueError(f"{source.label} has a header but no rows.")
+    rows, weights, truth, *rest = map(np.concatenate, zip(*parts, strict=True))
+    kept = rows != (new.totals.leave_out() or 0)
+    if n_unlabelled := np.count_nonzero(
+        unlabelled := kept & (truth < 0 if classes else np.isnan(truth))
+    ):
+        warn(f"Left out {counted(int(n_unlabelled), 'row')} without a target.")
+    kept &= ~unlabelled
+    for name, is_bad, need in (
+        (target, np.isinf(truth), "finite"),
+        (weight, ~np.isfinite(weights) | (weights < 0), "finite and not negative"),
+    ):
+        if (is_bad := is_bad & kept).any():
+            row = rows[is_bad.argmax()]
+            raise ValueError(
+                f"{source.label}, column {quoted(name)}, row {row}: the value must be {need}. "
+                f"Mend it, or pass --skip-rows {row}."
+            )
+    if not weights[kept].any():
+        raise ValueError(
+            f"{source.label} has no row with a target{' and a weight' * bool(weight)}."
+        )
+    report, shares = {"rows": int(kept.sum())}, weights[kept] if weight else None
+    if classes is None:
+        return report | scores.score_numbers(truth[kept], rest[0][kept], shares)
+    truth = classes.settle(target, truth[kept])
+    found = scores.Classified(truth, *(each[kept] for each in rest))
+    return report | scores.score_classes(found, classes.labels, len(model.classes[0]), shares)
+
+
+def _floats(cells: Cells) -> np.ndarray:
+    return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
+class _Classes:
+    """The model's classes, followed by those that only the file has."""
+
+    def __init__(self, model: Model, missing: list[str]) -> None:
+        self.labels: list[Any] = model.labels
+        self._n_known = len(self.labels)
+        self._codes = {str(label): code for code, label in enumerate(self.labels)}
+        self._match = text.level_matcher(list(self._codes), missing)
+        self._are_words = not all(map(_is_value, self._codes))
+        if {*map(text.fold, self._codes)} in ({"0", "1"}, {"false", "true"}):
+            self._synonyms = dict(zip(("0", "false", "1", "true"), (0, 0, 1, 1), strict=True))
+        else:
+            self._synonyms = {}
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        """-1 where there is no label."""
+        cells = self._match(cells)
+        values = pc.unique(cells)
+        codes = np.array([self._code(value) for value in values.to_pylist()], np.intp)
+        return codes[np.asarray(pc.index_in(cells, values))]
+
+    def _code(self, label: str | None) -> int:
+        if label is None:
+            return -1
+        if label not in self._codes:
+            if not self._are_words and label.lower() in text.GAPS:
+                return -1
+            if text.fold(label) in self._synonyms:
+                return self._synonyms[text.fold(label)]
+            self._codes[label] = len(self.labels)
+            self.labels.append(label)
+        return self._codes[label]
+
+    def settle(self, target: str, truth: np.ndarray) -> np.ndarray:
+        """Reports the scored rows' new classes, and drops those that only other rows had."""
+        is_new = truth >= self._n_known
+        codes, positions = np.unique(truth[is_new], return_inverse=True)
+        known, new = self.labels[: self._n_known], [self.labels[code] for code in codes]
+        self.labels, truth[is_new] = known + new, self._n_known + positions
+        if is_new.all():
+            raise ValueError(
+                f"Column {quoted(target)} holds {listed(new)}, but the model's classes are "
+                f"{listed(known)}. Check --target."
+            )
+        if new:
+            warn(
+                f"Column {quoted(target)} has classes that the model lacks, {listed(new)}, so "
+                f"it is wrong in {counted(len(positions), 'row')}. If one means no value, pass "
+                "it to --missing."
+            )
+        return truth
+
+
+def _is_value(label: str) -> bool:
+    """Whether it is a number or a truth value, among which a dash is no class."""
+    return label.lower() in ("true", "false") or label.lstrip("-+$")[:1].isdigit()

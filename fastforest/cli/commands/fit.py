@@ -1,0 +1,250 @@
+"""`fastforest fit`."""
+
+import inspect
+import io
+import os
+import time
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import fastforest
+from fastforest._data import Schema
+from fastforest.cli import leaks, scores, writing
+from fastforest.cli.arguments import PARAMETERS
+from fastforest.cli.commands import show
+from fastforest.cli.commands.tables import open_data
+from fastforest.cli.kinds import KINDS
+from fastforest.cli.messages import counted, quoted, say, say_json
+from fastforest.cli.models import Model
+from fastforest.cli.reading.files import WORKBOOKS
+from fastforest.cli.reading.parquet import ParquetSource
+from fastforest.cli.reading.source import Source
+from fastforest.cli.reading.text import Cells
+from fastforest.cli.reading.training import Request, Rows, TrainingFile
+from fastforest.cli.record import Record
+
+STREAM_CELLS = 1 << 24
+"""A Parquet file of more cells, 128 MB as float64, is not loaded if trees draw only some rows."""
+TOP_FEATURES = 10
+OTHER_FORMATS = (
+    *(".csv", ".tsv", ".json", ".onnx", ".pkl", ".pickle", ".joblib", ".zip"),
+    *writing.PARQUET,
+    *writing.PACKERS,
+    *WORKBOOKS,
+)
+"""Endings that would promise something else than a model file."""
+
+
+def run(options: Namespace) -> None:
+    _check_flags(options)
+    if not options.json:
+        _fit(options)
+        return
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
+        report = _fit(options)
+    say_json(report)
+
+
+def _fit(options: Namespace) -> scores.Report:
+    """Says what it does as it goes, and gives the same as a report."""
+    tasks = list(KINDS[options.kind].estimators)
+    request = Request(*(getattr(options, name) for name in Request._fields))
+    request = request._replace(task=tasks[0] if len(tasks) == 1 else options.task)
+    with open_data(options, [options.target]) as source:
+        file = TrainingFile(source, request)
+        fit = _fit_in_batches if _streams(source, options) else _fit_in_memory
+        model, rows, seconds = fit(source, file, options)
+    out_of_bag = None
+    if rows is not None:
+        truth = _truth(model, rows.y)
+        out_of_bag = _score(model, truth, rows.sample_weight)
+        leaks.warn_of_leaks(rows.X.select(_suspects(model)), truth, model.task)
+    baseline = out_of_bag["baseline"]["scores"].get("accuracy") if out_of_bag else None
+    model.remember(
+        Record(
+            file.target,
+            options.missing,
+            file.spellings,
+            options.date_format,
+            options.first_year,
+            baseline,
+        )
+    )
+    if options.output:
+        model.estimator.save(options.output)
+    say(f"Fitted {counted(len(model.leaves), 'tree')} in {seconds:.1f} s.")
+    show.say_scores(model)
+    if out_of_bag:
+        scores.say_report(out_of_bag, "Out-of-bag scores")
+    elif not options.no_score:
+        say("No row was out of bag. For scores, run `fastforest evaluate` on other rows.")
+    show.say_importances(model, "Top features", TOP_FEATURES)
+    say(f"Saved {options.output}." if options.output else "Not saved: pass --output for that.")
+    importances = model.estimator.feature_importances_.tolist()
+    return {
+        "kind": options.kind,
+        "task": file.task,
+        "target": file.target,
+        "format": source.format,
+        "rows": file.n_rows,
+        "left_out": file.left_out(),
+        "columns": show.describe_columns(model.schema, file.spellings),
+        "trees": len(model.leaves),
+        "seconds": seconds,
+        "best_params": getattr(model.estimator, "best_params_", None),
+        "oob_score": getattr(model.estimator, "oob_score_", None),
+        **(out_of_bag or {"scores": None, "baseline": None}),
+        "importances": dict(zip(model.schema.labels, importances, strict=True)),
+        "output": options.output and str(options.output),
+    }
+
+
+def _check_flags(options: Namespace) -> None:
+    """Before the work, so that a slip costs no fit."""
+    if options.time_budget is not None and not options.tune:
+        raise ValueError("--time-budget limits the search of --tune. Pass both.")
+    if options.task not in (None, *KINDS[options.kind].estimators):
+        raise ValueError(f"--kind {options.kind} does no {options.task}. Leave out --task.")
+    if options.output is None:
+        return
+    writing.check_output(options.output, options.data)
+    folder = Path(os.path.realpath(options.output)).parent
+    if options.output.is_dir():
+        raise ValueError(f"--output {options.output} is a folder. Name a file.")
+    if (ending := options.output.suffix.lower()) in OTHER_FORMATS:
+        raise ValueError(f"--output is a model file, not {ending}. End it with .forest.")
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ValueError(f"--output {options.output}: its folder is missing or read-only.")
+
+
+def _streams(source: Source, options: Namespace) -> bool:
+    needs_all_rows = (
+        options.tune or options.ignore_case or options.importance not in (None, "impurity")
+    )
+    if (
+        needs_all_rows
+        or not KINDS[options.kind].streams
+        or options.max_samples in (None, "balanced")
+    ):
+        return False
+    return isinstance(source, ParquetSource) and source.n_rows * len(source.names) > STREAM_CELLS
+
+
+def _fit_in_memory(
+    source: Source, file: TrainingFile, options: Namespace
+) -> tuple[Model, Rows | None, float]:
+    rows = file.read()
+    pa.default_memory_pool().release_unused()  # the file's text, before the trees grow
+    estimator = _announce(source, file, options)
+    show.say_columns(Schema.infer(rows.X)[0], file.spellings)
+    leaks.warn_of_row_numbers(rows.X)
+    given = {name: value for name, value in rows._asdict().items() if value is not None}
+    started = time.perf_counter()
+    if options.tune:
+        say("Tuning by out-of-bag score...")
+        search = {"scoring": options.scoring, "time_budget": options.time_budget}
+        estimator = fastforest.tune(estimator, **given, **search)
+    else:
+        estimator.fit(**given)
+    return Model(estimator), rows, time.perf_counter() - started
+
+
+def _fit_in_batches(
+    source: Source, file: TrainingFile, options: Namespace
+) -> tuple[Model, Rows | None, float]:
+    """The rows that it gives have only the few columns that the report needs."""
+    from fastforest._streaming import fit_batches
+
+    file.survey()
+    estimator = _announce(source, file, options)
+    leaks.warn_of_row_numbers(next(file.batches()).X)
+    started = time.perf_counter()
+    model = Model(fit_batches(estimator, file.batches))
+    seconds = time.perf_counter() - started
+    show.say_columns(model.schema, file.spellings)
+    if options.no_score:
+        return model, None, seconds
+    X, y, weights, _ = zip(*file.batches(_suspects(model)), strict=True)
+    table = pa.concat_tables(X, promote_options="permissive")
+    return model, Rows(table, _join(y), _join(weights) if options.weight else None, None), seconds
+
+
+def _join(parts: tuple[Cells, ...]) -> Cells:
+    tables = (pa.table({"cells": cells}) for cells in parts)
+    return pa.concat_tables(tables, promote_options="permissive")[0]
+
+
+def _announce(source: Source, file: TrainingFile, options: Namespace) -> Any:
+    """Says what will be fitted, and gives the estimator for it."""
+    estimator = _build_estimator(file.task, options)
+    say(f"Task: {file.task} of {quoted(file.target)} ({file.reason})")
+    say(f"Read as: {source.format}")
+    say(f"Rows: {file.n_rows:,}")
+    if left_out := file.left_out():
+        say(f"Left out: {' and '.join(left_out)}")
+    return estimator
+
+
+def _build_estimator(task: str, options: Namespace) -> Any:
+    kind = getattr(fastforest, KINDS[options.kind].estimators[task])
+    taken = {*inspect.signature(kind).parameters, *inspect.signature(kind.fit).parameters}
+    if task == "regression" and options.class_weight:
+        raise ValueError(
+            "--class-weight is for classes. Leave it out, or pass --task classification."
+        )
+    given = {name: value for name in PARAMETERS if (value := getattr(options, name)) is not None}
+    needs = {
+        "weight": "sample_weight",
+        "group": "groups",
+        "scoring": "oob_score",
+        "tune": "oob_score",
+    }
+    for flag in [*given, *(flag for flag in needs if getattr(options, flag))]:
+        if needs.get(flag, flag) not in taken:
+            raise ValueError(
+                f"--kind {options.kind} takes no --{flag.replace('_', '-')}. Leave it out."
+            )
+    usual = {
+        "bootstrap": True,
+        "oob_score": not options.no_score and (options.scoring or True),
+        "n_jobs": options.n_jobs,
+        "verbose": int(not options.quiet),
+    }
+    return kind(**given, **{name: value for name, value in usual.items() if name in taken})
+
+
+def _suspects(model: Model) -> list[str]:
+    order = np.argsort(-model.estimator.feature_importances_, kind="stable")
+    return [model.schema.labels[j] for j in order[: leaks.SUSPECTS]]
+
+
+def _truth(model: Model, y: Cells) -> np.ndarray:
+    """Numbers, or positions among the classes."""
+    if not model.classes:
+        return np.asarray(y.cast(pa.float64(), safe=False))
+    values = pc.unique(y)
+    positions = np.argsort(np.argsort(np.asarray(values)))  # classes are sorted
+    return positions[np.asarray(pc.index_in(y, values))]
+
+
+def _score(model: Model, truth: np.ndarray, weights: Cells | None) -> scores.Report | None:
+    if (predicted := model.out_of_bag()) is None:
+        return None
+    scored = ~np.isnan(predicted.reshape(len(truth), -1)[:, 0])
+    if weights is not None:
+        weights = np.asarray(weights.cast(pa.float64(), safe=False))
+        scored &= weights > 0
+        weights = weights[scored]
+    if not scored.any():
+        return None
+    if not model.classes:
+        return scores.score_numbers(truth[scored], predicted[scored], weights)
+    rows = scores.Classified(*(part[scored] for part in scores.Classified.of(truth, predicted)))
+    labels = model.labels
+    return scores.score_classes(rows, labels, len(labels), weights)

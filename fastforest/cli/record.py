@@ -1,0 +1,35 @@
+"""What a model remembers of how its training file was read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fastforest.cli.options import Spelling
+
+
+class Record(NamedTuple):
+    """A model from Python has none of it. What each column holds is in the model's schema."""
+
+    target: str | None = None
+    missing: Sequence[str] = ()
+    spellings: Mapping[str, Spelling] = {}
+    date_format: str | None = None
+    first_year: int | None = None
+    baseline: float | None = None
+    """The accuracy of always saying the commonest class."""
+
+    def to_state(self) -> dict[str, Any]:
+        spellings = {name: list(each) for name, each in self.spellings.items()}
+        return self._asdict() | {"missing": list(self.missing), "spellings": spellings}
+
+    @classmethod
+    def from_state(cls, state: Any) -> "Record":
+        try:
+            spellings = {
+                name: Spelling(str(convention), bool(thousands), str(unit))
+                for name, (convention, thousands, unit) in state["spellings"].items()
+            }
+            optional = {"date_format": str, "first_year": int, "baseline": float}
+            rest = {key: kind(state[key]) for key, kind in optional.items() if state.get(key)}
+            return cls(str(state["target"]), list(map(str, state["missing"])), spellings, **rest)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+            raise ValueError("The model's record of its training file is damaged.") from None
