@@ -6,11 +6,14 @@ from fastforest.explain._imputation import impute
 from fastforest.explain._out_of_bag import oob_curve
 from fastforest.explain._proximity import outlier_scores, proximity, proximity_coordinates
 from fastforest.explain._shap import ShapValues, shap_values
+from fastforest.explain._significance import ImportanceTest, importance_test
 
 __all__ = [
     "Dependence",
+    "ImportanceTest",
     "Importances",
     "ShapValues",
+    "importance_test",
     "impute",
     "oob_curve",
     "oob_importance",
