@@ -13,6 +13,7 @@ from fastforest._estimators.forests import (
 from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 if TYPE_CHECKING:
+    from fastforest._estimators.imputation import ForestImputer
     from fastforest._estimators.quantile import QuantileForestRegressor
     from fastforest._merging import merge
     from fastforest._model_file import load
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _ON_DEMAND = {
+    "ForestImputer": "_estimators.imputation",
     "QuantileForestRegressor": "_estimators.quantile",
     "load": "_model_file",
     "merge": "_merging",
@@ -41,6 +43,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
     "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",

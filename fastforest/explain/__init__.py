@@ -2,7 +2,6 @@
 
 from fastforest.explain._dependence import Dependence, partial_dependence
 from fastforest.explain._importance import Importances, oob_importance
-from fastforest.explain._imputation import impute
 from fastforest.explain._out_of_bag import oob_curve
 from fastforest.explain._proximity import outlier_scores, proximity, proximity_coordinates
 from fastforest.explain._shap import ShapValues, shap_values
@@ -14,7 +13,6 @@ __all__ = [
     "Importances",
     "ShapValues",
     "importance_test",
-    "impute",
     "oob_curve",
     "oob_importance",
     "outlier_scores",

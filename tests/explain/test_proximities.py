@@ -1,13 +1,9 @@
 import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from fastforest.explain import impute, outlier_scores, proximity, proximity_coordinates
+from fastforest.explain import outlier_scores, proximity, proximity_coordinates
 
 
 def all_proximities(model, X):
@@ -73,67 +69,6 @@ def test_outlier_scores_follow_the_formula_and_find_a_wrong_label():
 @pytest.mark.parametrize("top_k", [0, 1.5, True, None])
 def test_a_bad_top_k_is_named(top_k):
     model = RandomForestRegressor(2).fit(np.eye(3), range(3))
-    for function in (proximity, outlier_scores, impute):
+    for function in (proximity, outlier_scores):
         with pytest.raises(ValueError, match="top_k must be"):
             function(model, np.eye(3), top_k=top_k)
-
-
-@pytest.fixture(scope="module")
-def holed():
-    rng = np.random.default_rng(0)
-    cause = rng.normal(size=600)
-    whole = cause[:, None] + 0.2 * rng.normal(size=(600, 4))
-    return np.where(rng.random(whole.shape) < 0.15, np.nan, whole), cause, whole
-
-
-def test_a_gap_gets_the_proximity_weighted_mean(holed):
-    X, y, _ = holed
-    model = RandomForestRegressor(20, min_samples_leaf=5, random_state=0).fit(X, y)
-    weights = all_proximities(model, X)
-    expected = np.where(np.isnan(X), weights @ np.nan_to_num(X) / (weights @ ~np.isnan(X)), X)
-    assert_allclose(impute(model, X, top_k=600), expected)
-    filled = impute(model, sparse.csr_array(X), top_k=600)
-    assert filled.format == "csr"
-    assert_allclose(filled.toarray(), expected)
-    assert np.isnan(X).any()
-
-
-def test_refitting_fills_far_better_than_the_median(holed):
-    X, y, whole = holed
-    model = RandomForestRegressor(30, random_state=0)
-    errors = (impute(model, X, y) - whole)[np.isnan(X)]
-    assert np.sqrt(np.mean(errors**2)) < 0.35 * whole.std()
-    assert not hasattr(model, "n_features_in_")
-
-
-@pytest.mark.parametrize("refit", [False, True])
-@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
-def test_frames_keep_their_types_and_every_kind_is_filled(convert, refit):
-    kind = np.arange(120) % 2
-    whole = pd.DataFrame(
-        {
-            "key": kind,
-            "text": np.array(["ash", "elm"])[kind],
-            "category": pd.Categorical(np.array(["x", "y"])[kind]),
-            "ordered": pd.Categorical(np.array(["low", "high"])[kind], ["low", "high"], True),
-            "count": pd.array(2**60 + kind, "Int64"),
-            "flag": pd.array(kind, "boolean"),
-            "small": (kind + 0.5).astype(np.float32),
-            "nullable": pd.array(kind + 0.25, "Float64"),
-            "day": pd.to_datetime(kind, unit="D", utc=True),
-            "empty": np.nan,
-        }
-    )
-    X = whole.mask(np.eye(120, 10, dtype=bool) & (np.arange(10) > 0))
-    model = RandomForestClassifier(30, random_state=0).fit(convert(X), kind)
-    given, expected = (convert(each.assign(note=None).iloc[:, ::-1]) for each in (X, whole))
-    filled = impute(model, given, kind if refit else None)
-    assert type(filled) is type(given)
-    assert filled.equals(expected)
-    assert not given.equals(expected)
-
-
-def test_the_index_and_numbered_columns_survive():
-    X = pd.DataFrame({7: [1.0, 1.0, np.nan, 9.0, 9.0] * 9, 3: [0, 0, 0, 1, 1] * 9}, [5, 5, 2] * 15)
-    model = DecisionTreeClassifier().fit(X, X[3])
-    pd.testing.assert_frame_equal(impute(model, X), X.fillna(1.0))
