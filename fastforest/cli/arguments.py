@@ -2,7 +2,9 @@
 
 import argparse
 import codecs
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -62,6 +64,15 @@ def rows(text: str) -> list[range]:
     if any(first > last for first, last in ends):
         raise ValueError(text)
     return [range(first, last + 1) for first, last in ends]
+
+
+def date_format(text: str) -> str:
+    """Without a closing time of day, which is read whatever the format."""
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(text), text)
+    except re.error:
+        raise ValueError(text) from None
+    return re.sub(r"(T|,? +)%[HI]:%M(:%S(\.%f)?)?( ?%p)?( ?%[zZ]|Z)?$", "", text)
 
 
 def quantiles(text: str) -> list[float]:
@@ -173,7 +184,7 @@ def _add_table_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-header", action="store_true", help="the columns are column1, column2 and so on")
     add("--decimal", choices=CONVENTIONS["decimal"], help="which mark is the decimal one in 1.234")
     add("--dates", choices=CONVENTIONS["dates"], help="for 01/02/24")
-    add("--date-format", metavar="FORMAT", help="another spelling, for strptime: %%b-%%y")
+    add("--date-format", type=date_format, metavar="FORMAT", help="for strptime, as in %%b-%%y")
     add("--first-year", type=count, metavar="YEAR", help="the earliest that two digits stand for")
     add("--times", choices=CONVENTIONS["times"], help="what the 50 is in 50:00")
     add("--missing", action="append", default=[], metavar="TEXT", help="a cell that means no value")

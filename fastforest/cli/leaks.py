@@ -66,12 +66,11 @@ def _explained(X: pa.Table, truth: np.ndarray, task: str) -> float:
 
 def _sample(truth: np.ndarray, task: str) -> np.ndarray:
     """Positions of some rows. Classes are drawn evenly, so that a rare one is among them."""
-    keys = np.random.default_rng(0).random(len(truth))
+    chances: Any = SAMPLE_ROWS / len(truth)
     if task != "regression":
         counts = np.bincount(truth)
-        keys *= counts[truth]
-        keys[~np.isin(truth, np.argsort(-counts, kind="stable")[: SAMPLE_ROWS // FEWEST_ROWS])] = (
-            np.inf
-        )
-    rows = np.argpartition(keys, min(SAMPLE_ROWS, len(keys)) - 1)[:SAMPLE_ROWS]
-    return np.sort(rows[np.isfinite(keys[rows])])
+        commonest = np.argsort(-counts, kind="stable")[: SAMPLE_ROWS // FEWEST_ROWS]
+        by_class = np.zeros(len(counts), np.float32)
+        by_class[commonest] = SAMPLE_ROWS / len(commonest) / counts[commonest]
+        chances = by_class[truth]
+    return np.flatnonzero(np.random.default_rng(0).random(len(truth), np.float32) < chances)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fastforest.cli.messages import quoted, say, say_figures
 
@@ -27,7 +28,7 @@ class Classified(NamedTuple):
         n_classes = shares.shape[1]
         own = shares[np.arange(len(truth)), np.minimum(truth, n_classes - 1)] * (truth < n_classes)
         errors = np.einsum("ij,ij->i", shares, shares) - 2 * own + 1
-        return cls(truth, shares.argmax(axis=1), errors, shares[:, -1].copy())
+        return cls(truth, shares.argmax(axis=1).astype(np.int32), errors, shares[:, -1].copy())
 
 
 @np.errstate(all="ignore")
@@ -72,7 +73,7 @@ def score_classes(
     by_class = zip(labels, actual.tolist(), recall.tolist(), precision.tolist(), strict=True)
     matrix = None
     if size <= MATRIX_CLASSES:
-        cells = np.bincount(rows.truth.astype(np.intp) * size + rows.predicted, weights, size**2)
+        cells = np.bincount(rows.truth * size + rows.predicted, weights, size**2)
         matrix = cells.reshape(size, size).tolist()
     return {
         "scores": model,
@@ -87,8 +88,9 @@ def score_classes(
 
 def _area(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> float:
     """Under the ROC curve: the chance that a positive outranks a negative, with ties as half."""
-    values, ranks = np.unique(scores, return_inverse=True)
-    negative, positive = np.bincount(2 * ranks + truth, weights, 2 * len(values)).reshape(-1, 2).T
+    coded = pa.array(scores).dictionary_encode()  # far less to sort, as trees repeat their shares
+    sums = np.bincount(2 * np.asarray(coded.indices) + truth, weights, 2 * len(coded.dictionary))
+    negative, positive = sums.reshape(-1, 2)[np.argsort(coded.dictionary)].T
     return (positive * (negative.cumsum() - negative / 2)).sum() / (positive.sum() * negative.sum())
 
 

@@ -95,12 +95,13 @@ def test_a_rare_class_shows_beside_its_baseline(run) -> None:
         ([0, 1], ["0.0", "1.0", "NA"]),
         ([0.0, 1.0], ["0", "1", "-"]),
         ([False, True], ["0", "TRUE", ""]),
+        (list(pd.to_datetime(["2020-01-31", "2021-03-01"])), ["31/01/2020", "01/03/2021", ""]),
         (["Cat", "none"], [" cat", "none", "n/a"]),
     ],
 )
 def test_labels_are_matched_with_a_python_models(run, refusal, classes, cells) -> None:
     X = pd.DataFrame({"x": [1, 2] * 10})
-    fastforest.DecisionTreeClassifier().fit(X, classes * 10).save("model.forest")
+    fastforest.DecisionTreeClassifier().fit(X, pd.Series(classes * 10)).save("model.forest")
     pd.DataFrame({"x": [1, 2, 2], "y": cells}).to_csv("t.csv", index=False)
     assert "Pass --target" in refusal("evaluate model.forest t.csv")
     outcome = run("evaluate model.forest t.csv --target y --json")

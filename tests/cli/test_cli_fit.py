@@ -126,6 +126,7 @@ def test_names_cannot_steer_the_terminal(run) -> None:
         ("--kind tree --group city", "--kind tree takes no --group"),
         ("--kind tree --tune", "--kind tree takes no --tune"),
         ("--kind quantile --task classification", "does no classification"),
+        ("--date-format %Y%Y", "invalid date_format"),
         ("--skip-rows 5-2", "invalid rows"),
     ],
 )

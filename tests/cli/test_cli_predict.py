@@ -223,6 +223,7 @@ def test_only_what_training_dropped_is_dropped(run, trained, new, flags, works) 
     [
         ("25/12/45", "25/12/05", "--first-year 1920"),
         ("Dec-19", "Jan-20", "--date-format %b-%y"),
+        ("2019_12T09:00", "2019_12T10:00", "--date-format %Y_%mT%H:%M"),
         ("20:00", "1:05:00", "--times minutes"),
         ("19-12-20", "20-01-19", "--dates year-first"),
     ],

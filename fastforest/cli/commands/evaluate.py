@@ -37,9 +37,10 @@ def run(options: Namespace) -> None:
 
 
 def _evaluate(model: Model, source: Source, target: str, weight: str | None) -> scores.Report:
-    others = {target: "text" if model.classes else "number"} | (
-        {weight: "number"} if weight else {}
-    )
+    content = "number"
+    if model.classes:
+        content = "datetime" if model.classes[0].dtype.kind == "M" else "text"
+    others = {target: content} | ({weight: "number"} if weight else {})
     new = NewRows(model.schema, model.record, source, others)
     if target in new.columns:
         raise ValueError(f"Column {quoted(target)} is one of the model's features. Check --target.")
@@ -48,7 +49,7 @@ def _evaluate(model: Model, source: Source, target: str, weight: str | None) -> 
     with closing(new.batches()) as batches:
         for table, values, X in batches:
             truth = classes.encode(values[target]) if classes else _floats(values[target])
-            weights = _floats(values[weight]) if weight else np.ones(len(X))
+            weights = _floats(values[weight]) if weight else np.ones(len(X), np.int8)
             for start in range(0, len(X), model.batch_rows()):
                 part = slice(start, start + model.batch_rows())
                 (predicted,) = model.predict(X[part])
@@ -61,6 +62,7 @@ def _evaluate(model: Model, source: Source, target: str, weight: str | None) -> 
     if not parts:
         raise ValueError(f"{source.label} has a header but no rows.")
     rows, weights, truth, *rest = map(np.concatenate, zip(*parts, strict=True))
+    del parts
     kept = rows != (new.totals.leave_out() or 0)
     if n_unlabelled := np.count_nonzero(
         unlabelled := kept & (truth < 0 if classes else np.isnan(truth))
@@ -85,12 +87,19 @@ def _evaluate(model: Model, source: Source, target: str, weight: str | None) -> 
     if classes is None:
         return report | scores.score_numbers(truth[kept], rest[0][kept], shares)
     truth = classes.settle(target, truth[kept])
-    found = scores.Classified(truth, *(each[kept] for each in rest))
+    found = scores.Classified(truth, *(rest if kept.all() else [each[kept] for each in rest]))
     return report | scores.score_classes(found, classes.labels, len(model.classes[0]), shares)
 
 
 def _floats(cells: Cells) -> np.ndarray:
     return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
+def _as_text(cells: Cells) -> Cells:
+    """Dates in one spelling, whatever their unit and zone."""
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("us"), safe=False)
+    return cells.cast(pa.large_string())
 
 
 class _Classes:
@@ -99,7 +108,9 @@ class _Classes:
     def __init__(self, model: Model, missing: list[str]) -> None:
         self.labels: list[Any] = model.labels
         self._n_known = len(self.labels)
-        self._codes = {str(label): code for code, label in enumerate(self.labels)}
+        is_dates = model.classes[0].dtype.kind == "M"
+        texts = _as_text(pa.array(model.classes[0])).to_pylist() if is_dates else self.labels
+        self._codes = {str(label): code for code, label in enumerate(texts)}
         self._match = text.level_matcher(list(self._codes), missing)
         self._are_words = not all(map(_is_value, self._codes))
         if {*map(text.fold, self._codes)} in ({"0", "1"}, {"false", "true"}):
@@ -109,9 +120,9 @@ class _Classes:
 
     def encode(self, cells: Cells) -> np.ndarray:
         """-1 where there is no label."""
-        cells = self._match(cells)
+        cells = self._match(_as_text(cells))
         values = pc.unique(cells)
-        codes = np.array([self._code(value) for value in values.to_pylist()], np.intp)
+        codes = np.array([self._code(value) for value in values.to_pylist()], np.int32)
         return codes[np.asarray(pc.index_in(cells, values))]
 
     def _code(self, label: str | None) -> int:

@@ -229,7 +229,7 @@ def _truth(model: Model, y: Cells) -> np.ndarray:
     if not model.classes:
         return np.asarray(y.cast(pa.float64(), safe=False))
     values = pc.unique(y)
-    positions = np.argsort(np.argsort(np.asarray(values)))  # classes are sorted
+    positions = np.argsort(np.argsort(np.asarray(values))).astype(np.int32)  # classes are sorted
     return positions[np.asarray(pc.index_in(y, values))]
 
 
@@ -243,8 +243,10 @@ def _score(model: Model, truth: np.ndarray, weights: Cells | None) -> scores.Rep
         weights = weights[scored]
     if not scored.any():
         return None
+    if not scored.all():
+        truth, predicted = truth[scored], predicted[scored]
     if not model.classes:
-        return scores.score_numbers(truth[scored], predicted[scored], weights)
-    rows = scores.Classified(*(part[scored] for part in scores.Classified.of(truth, predicted)))
+        return scores.score_numbers(truth, predicted, weights)
+    rows = scores.Classified.of(truth, predicted)
     labels = model.labels
     return scores.score_classes(rows, labels, len(labels), weights)

@@ -1,5 +1,6 @@
 """Turns batches of a file's cells into typed columns, each spelled one way from first to last."""
 
+import re
 from collections.abc import Mapping
 
 import pyarrow as pa
@@ -37,8 +38,7 @@ class ColumnReader:
         columns = {name: table[name] for name in self._contents}
         names = [name for name in columns if self._contents[name] in READERS]
         names = [name for name in names if text.is_text(table[name])]
-        n_threads = pa.cpu_count() if self._is_training else 1  # a forest is busy on the others
-        found = map_on_threads(lambda name: self._readings(name, table), names, n_threads)
+        found = map_on_threads(lambda name: self._readings(name, table), names, pa.cpu_count())
         proven = {next(iter(readings)).convention for readings in found if len(readings) == 1}
         for name, readings in zip(names, found, strict=True):
             spelling = self._choose(name, table, readings, proven - {""})
@@ -86,6 +86,7 @@ class ColumnReader:
         first, *others = readings.values()
         row = max(pc.index(pc.not_equal(first, other), True).as_py() for other in others)
         ways = " or ".join(f"{each.flag} for {values[row]}" for each, values in readings.items())
+        ways = re.sub(r"(-\d\d) 00:00:00", r"\1", ways)
         count = "two" if len(others) == 1 else "three"
         raise self._error(name, table, row, f"can be read in {count} ways. Pass {ways}")
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from fastforest.cli.options import Flags
@@ -11,6 +12,8 @@ from fastforest.cli.reading.text import as_level, fold
 
 SEPARATORS = "\t;|,"
 """Among equals the first wins: a comma is the likeliest to be in every row for another reason."""
+ENOUGH_CHARACTERS = 50_000
+"""Titles are short, so a few rows of a very wide table show all that many would."""
 QUOTES: dict[str | None, dict[str, Any]] = {
     "single": {"quotechar": "'"},
     "backslash": {"escapechar": "\\"},
@@ -26,6 +29,8 @@ def find_header(
     Among equals it is the first of the usual width. Once a table has begun, a row with a number,
     or with a name that its column repeats, is data.
     """
+    sizes = accumulate(len(line) * (not flags.skips(row)) for row, line in enumerate(lines, 1))
+    lines = lines[: 2 + sum(size < ENOUGH_CHARACTERS for size in sizes)]
     wanted, ranked = set(map(fold, expected)), []
     for separator in flags.separator or SEPARATORS:
         rows = [

@@ -9,7 +9,7 @@ from fastforest.cli.reading.text import Cells, all_fit, cast_all, fits, without_
 from fastforest.cli.reading.times import DATE, DURATION, MICROSECONDS, MONTH, read_day
 
 SURE_SHARE = 0.9
-"""If this share of the cells are numbers or dates, the others are faults and not levels."""
+"""If over this share of the cells are numbers or dates, the others are faults and not levels."""
 FEW_WORDS, MANY_VALUES = 3, 10
 """Likewise where a few words, however common, stand among many different numbers or dates."""
 SAMPLE_CELLS = 2_000
@@ -24,14 +24,17 @@ LOOKALIKE = (
 
 def infer_content(cells: Cells, flags: Flags) -> tuple[str, str | None]:
     """The library's word for it, and of text that looks like numbers or dates, a cell to show."""
-    sample = without_gaps(_spread(cells), flags.missing).drop_null()
+    sample = _spread(cells).drop_null()
+    if not flags.date_format and cast_all(sample, pa.float64()):  # most columns
+        return _number_or_code(cells, sample)
+    sample = without_gaps(sample, flags.missing).drop_null()
     if not len(sample := sample or _spread(without_gaps(cells, flags.missing).drop_null())):
         return ("number" if cells.null_count == len(cells) else "text"), None
     values, counts = pc.value_counts(sample).flatten()
 
     def holds(mask: Cells, share: float = SURE_SHARE) -> bool:
         few_words = len(mask) - mask.true_count <= FEW_WORDS and mask.true_count >= MANY_VALUES
-        return few_words or pc.sum(counts.filter(mask), min_count=0).as_py() >= share * len(sample)
+        return few_words or pc.sum(counts.filter(mask), min_count=0).as_py() > share * len(sample)
 
     days = pc.extract_regex(values, DATE).field("day").to_pylist()
     if cast_all(values, MICROSECONDS) or holds(
@@ -45,8 +48,7 @@ def infer_content(cells: Cells, flags: Flags) -> tuple[str, str | None]:
         len(pc.unique(units)) == 1 and all_fit(values, r"[^\pL].*") and not units.null_count
     )
     if holds(fits(units, f"|%|{CURRENCY}")) or has_one_unit or all_fit(values, BOOLEAN):
-        code = _find_code(cells, values)
-        return ("text" if code else "number"), code
+        return _number_or_code(cells, values)
     alike = fits(values, LOOKALIKE)
     is_mostly = holds(alike, 0.5) or alike.true_count > alike.false_count
     return "text", values.filter(alike)[0].as_py() if is_mostly else None
@@ -56,10 +58,12 @@ def _spread(cells: Cells) -> Cells:
     return cells[:: max(1, -(-len(cells) // SAMPLE_CELLS))].combine_chunks()
 
 
-def _find_code(cells: Cells, sample: Cells) -> str | None:
-    """A cell that a number would not keep whole: 007, 20 digits, or an IP address among others."""
+def _number_or_code(cells: Cells, sample: Cells) -> tuple[str, str | None]:
+    """A number would not keep a code whole: 007, 20 digits, or an IP address among others."""
     if not all_fit(sample, r"[^.,]*"):
-        return str(sample[0]) if all_fit(sample, r"\d{1,3}(?:\.\d{1,3}){3}") else None
-    cells = pc.ascii_trim(cells, " \t'\"")
-    odd = cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 19)))
-    return next(map(str, odd.filter(fits(odd, r"\d\d+"))), None)
+        codes = sample if all_fit(sample, r"\d{1,3}(?:\.\d{1,3}){3}") else sample[:0]
+    else:
+        cells = pc.ascii_trim(cells, " \t'\"")
+        is_odd = pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 19))
+        codes = (odd := cells.filter(is_odd)).filter(fits(odd, r"\d\d+"))
+    return ("text", str(codes[0])) if len(codes) else ("number", None)

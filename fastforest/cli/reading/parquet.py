@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,9 @@ import pyarrow as pa
 from fastforest.cli.options import Flags
 from fastforest.cli.reading.source import Source
 
+INT96 = {"coerce_int96_timestamp_unit": "us"}
+"""Nanoseconds, the default, would wrap around after the year 2262."""
+
 
 class ParquetSource(Source):
     format = "Parquet"
@@ -18,37 +20,42 @@ class ParquetSource(Source):
     def __init__(self, path: Path, label: str, flags: Flags) -> None:
         from pyarrow import dataset, fs
 
-        self.label, self.flags = label, flags
-        # Microseconds reach the year 9999. With the buffer, a huge row group is read in pieces.
-        parquet = dataset.ParquetFileFormat(
-            coerce_int96_timestamp_unit="us", use_buffered_stream=True, pre_buffer=False
-        )
-        find = partial(dataset.dataset, str(path.resolve()), partitioning="hive")
+        self.label, self.flags, kind = label, flags, dataset.ParquetFileFormat(**INT96)
         with self._explaining():
-            files = find(None, parquet, fs.LocalFileSystem())
-            schemas = [files.schema, *(part.physical_schema for part in files.get_fragments())]
+            found = dataset.dataset(str(path.resolve()), None, kind, fs.LocalFileSystem(), "hive")
+            parts = list(found.get_fragments())
+            schemas = [found.schema, *(part.physical_schema for part in parts)]
             schema = pa.unify_schemas(schemas, promote_options="permissive")
-            self._files = find(schema, parquet, fs.LocalFileSystem())
-            self.n_rows = self._files.count_rows()
-        if not files.files:
+            self.n_rows = sum(part.metadata.num_rows for part in parts)
+        if not parts:
             raise ValueError(f"{label} is a folder with no Parquet file in it. Name a file.")
+        self._keys = {p.path: dataset.get_partition_keys(p.partition_expression) for p in parts}
+        self._types = {field.name: _plain(field.type) for field in schema}
         # pandas saves an unnamed index so, and leaves its header blank in CSV.
-        self.names = ["" if "__index_level_" in name else name for name in self._files.schema.names]
+        self.names = ["" if name.startswith("__index_level_") else name for name in schema.names]
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{self.label} is damaged Parquet, or not Parquet: {error}") from None
+            raise ValueError(f"{self.label} is unusable or damaged Parquet: {error}") from None
 
     def _blocks(self, columns: Sequence[str], whole: bool) -> Iterator[pa.Table]:
-        first, ahead = 1, {} if whole else {"batch_readahead": 0, "fragment_readahead": 1}
-        with self._explaining():
-            for batch in self._files.to_batches(
-                list(columns), batch_size=self._batch_rows(), **ahead
-            ):
-                types = [getattr(each, "storage_type", each) for each in batch.schema.types]
-                types = [pa.large_string() if each == pa.string_view() else each for each in types]
-                table = pa.table(batch).cast(pa.schema(zip(columns, types, strict=True)))
-                yield self._numbered(table, np.arange(first, first := first + len(batch)))
+        """File by file, and a huge row group in pieces: the data set's own scanner holds more."""
+        from pyarrow.parquet import ParquetFile
+
+        first, schema = 1, pa.schema((name, self._types[name]) for name in columns)
+        for path, keys in self._keys.items():
+            with self._explaining(), pa.OSFile(path) as stream:
+                file = ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, **INT96)
+                for batch in file.iter_batches(self._batch_rows(), columns=list(columns)):
+                    own = dict(zip(batch.column_names, batch.columns, strict=True))
+                    cells = [own.get(n) or pa.repeat(keys.get(n), len(batch)) for n in columns]
+                    table = pa.table(cells, names=columns).cast(schema)
+                    yield self._numbered(table, np.arange(first, first := first + len(batch)))
+
+
+def _plain(dtype: pa.DataType) -> pa.DataType:
+    """A type that compute kernels take. A pandas period becomes its number."""
+    return pa.large_string() if dtype == pa.string_view() else getattr(dtype, "storage_type", dtype)

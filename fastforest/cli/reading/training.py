@@ -135,7 +135,8 @@ class TrainingFile:
         content, example = infer_content(cells, self._source.flags)
         if task:  # labels, of which only the gaps depend on what they look like
             return ("labels" if content != "text" and self._source.separator else "text"), None
-        if self._source.separator or content == "text" or self._source.flags.date_format:
+        is_asked = content == "datetime" and self._source.flags.date_format
+        if self._source.separator or content == "text" or is_asked:
             return content, example
         return "text", str(cells.drop_null()[0])  # whoever wrote the Parquet file chose text
 
