@@ -8,7 +8,17 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from .arrays cimport Cancel, address, poll, take_array
-from .mates cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
+from .mates cimport (
+    Index,
+    Mates,
+    Span,
+    Tally,
+    add_mates,
+    add_span,
+    clear_tally,
+    leaf_rows,
+    open_tally,
+)
 from .memory cimport Buffer, extend, release_all, reserve
 from .sorting cimport index_of, item, key_of, sort_items
 
@@ -17,6 +27,9 @@ import numpy as np
 cdef enum:
     SMALL_LEAF = 24  # rows: leaves that average less are tallied in less time than sorted
     TREES_PER_STEP = 6  # compared in the time that one row of a leaf is tallied
+    WHOLE = 1 << 30  # a share of 1, as an integer
+
+SHARE_UNIT = 1.0 / WHOLE
 
 cdef struct Scratch:
     Buffer tally, best, spans, order, rows, counts, lengths
@@ -109,6 +122,22 @@ cdef void find_best(Search* search) noexcept nogil:
     pick_by_tally(search)
 
 
+cdef void find_best_shares(Search* search) noexcept nogil:
+    """Ranks mates by their share of the trees in which both rows have a leaf, rounded up."""
+    cdef Py_ssize_t n_trees = search.index.n_trees, tree, i
+    cdef const int32_t* leaves
+    cdef uint64_t count
+    cdef uint32_t n_both
+    add_mates(&search.tally, search.index, search.query, 1, False)
+    memset(search.best, 0, search.top_k * sizeof(uint64_t))
+    for i in range(search.tally.count):
+        leaves, n_both = search.indexed + search.tally.rows[i] * n_trees, 0
+        for tree in range(n_trees):
+            n_both += (leaves[tree] | search.query[tree]) >= 0
+        count = <uint64_t>search.tally.weights[search.tally.rows[i]]
+        offer(search, (count * WHOLE + n_both - 1) // n_both, search.tally.rows[i])
+
+
 cdef int keep_best(Search* search, Scratch* scratch) except -1 nogil:
     cdef int32_t length = 0
     cdef Py_ssize_t i
@@ -123,12 +152,13 @@ cdef int keep_best(Search* search, Scratch* scratch) except -1 nogil:
 
 def nearest_rows(
     Mates mates not None, indexed, queries, Py_ssize_t top_k, Py_ssize_t first_own,
-    Cancel cancel not None,
+    bint as_shares, Cancel cancel not None,
 ):
     """Returns (lengths, rows, counts): each query's `top_k` mates at most, in no order.
 
     `indexed` and `queries` are rows x trees of leaves. Unless `first_own` is -1, the queries are
-    the indexed rows from there on, and are not their own mates.
+    the indexed rows from there on, and are not their own mates. With `as_shares`, a leaf may be -1,
+    and counts are shares, in `SHARE_UNIT`, of the trees in which neither row has that.
     """
     cdef Search search
     cdef Scratch scratch
@@ -149,7 +179,10 @@ def nearest_rows(
             for i in range(n_queries):
                 if first_own >= 0:  # a row that has weight already is never listed
                     search.tally.weights[first_own + i] = 1
-                find_best(&search)
+                if as_shares:
+                    find_best_shares(&search)
+                else:
+                    find_best(&search)
                 keep_best(&search, &scratch)
                 clear_tally(&search.tally)
                 if first_own >= 0:

@@ -3,7 +3,12 @@
 from fastforest.explain._dependence import Dependence, partial_dependence
 from fastforest.explain._importance import Importances, oob_importance
 from fastforest.explain._out_of_bag import oob_curve
-from fastforest.explain._proximity import outlier_scores, proximity, proximity_coordinates
+from fastforest.explain._proximity import (
+    oob_proximity,
+    outlier_scores,
+    proximity,
+    proximity_coordinates,
+)
 from fastforest.explain._shap import ShapValues, shap_values
 from fastforest.explain._significance import ImportanceTest, importance_test
 
@@ -15,6 +20,7 @@ __all__ = [
     "importance_test",
     "oob_curve",
     "oob_importance",
+    "oob_proximity",
     "outlier_scores",
     "partial_dependence",
     "proximity",

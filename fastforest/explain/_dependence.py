@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest._data import FIRST_LEVEL_CODE, Columns, Values, n_rows, take_rows
+from fastforest._data import Columns, Values, n_rows, take_rows
 from fastforest._forest.aggregation import as_table, predict
+from fastforest.explain._distinct import find_distinct
 from fastforest.explain._inputs import (
-    as_given,
-    as_numbers,
     check_count,
+    column_values,
     find_column,
+    fitted_snapshot,
     output_names,
     read_rows,
 )
@@ -23,13 +24,30 @@ TAIL = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
+    """The mean prediction at each of a column's values.
+
+    Attributes
+    ----------
+    name : str
+        The column's.
+    grid : ndarray of shape (n_values,)
+        Numbers, times or levels, all of which occur in X. Times with a zone are objects.
+    average : ndarray of shape (n_values, n_outputs)
+        The mean prediction, or each class's mean probability.
+    output_names : list of str
+        The classes or outputs.
+    has_levels : bool
+        Whether the column is a category.
+    missing : ndarray of shape (n_outputs,) or None
+        The mean prediction when the column is missing; None if it has no gap in X.
+    """
+
     name: str
     grid: np.ndarray
-    """Numbers, times or levels, all of which occur in the data."""
     average: np.ndarray
-    """Grid x classes or outputs."""
     output_names: list[str]
     has_levels: bool
+    missing: np.ndarray | None
 
 
 def spread_rows(count: int, max_rows: int) -> np.ndarray:
@@ -41,44 +59,78 @@ def spread_rows(count: int, max_rows: int) -> np.ndarray:
 def partial_dependence(
     model: Any, X: Any, feature: Any, *, grid_size: int = 40, max_rows: int = 2_000
 ) -> Dependence:
-    """For one column, by name or position, averaged over at most `max_rows` rows of X.
+    """The mean prediction when every row is given the same value of one column.
 
-    The grid is every value if there are at most `grid_size`, and otherwise quantiles or, for a
-    category, the commonest levels.
+    Parameters
+    ----------
+    model : fitted forest or tree
+    X : any rows
+    feature : str or int
+        The column's name or position.
+    grid_size : int, default=40
+        The most values. A column with more gets quantiles or, for a category, its commonest
+        levels. A value that fills much of the column, such as 0, takes only one of them.
+    max_rows : int, default=2000
+        The mean is over a fixed sample of this many rows. The grid comes from all of them.
+
+    Returns
+    -------
+    Dependence
     """
+    model = fitted_snapshot(model)
     values, schema = read_rows(model, X), model._schema
     column, grid_size = find_column(schema, feature), check_count("grid_size", grid_size, 2)
-    numbers = as_numbers(schema, values, column)
-    numbers = numbers[np.isfinite(numbers)]
-    if not len(numbers):
-        raise ValueError(f"Column {schema.labels[column]!r} has no finite value or known level.")
-    grid, counts = np.unique(numbers, return_counts=True)
-    if schema.n_codes[column]:
-        grid = np.sort(grid[np.argsort(-counts, kind="stable")[:grid_size]])
-    elif len(grid) > grid_size:
-        shares = np.linspace(TAIL, 1 - TAIL, grid_size)
-        grid = np.unique(np.quantile(numbers, shares, method="nearest"))
+    [(distinct, holders, positions)] = find_distinct(schema, X, values, [column])
+    counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
+    if schema.kinds[column] == "number":
+        counts *= np.isfinite(distinct)
+    if not counts.any():
+        raise ValueError(f"Column {schema.labels[column]!r} has no finite value or level.")
+    if schema.kinds[column] == "category":
+        chosen = np.sort(np.argsort(-counts, kind="stable")[:grid_size])
+    else:
+        chosen = _quantile_places(counts, grid_size)
     rows = take_rows(values, spread_rows(n_rows(values), max_rows))
-    tables = (
-        as_table(_with_value(rows, column, value))
-        for value in grid + FIRST_LEVEL_CODE * bool(schema.n_codes[column])
-    )
-    average = [predict(model._forest, t, model._method(), model.n_jobs).mean(0) for t in tables]
+
+    def mean_prediction(holder: int) -> np.ndarray:
+        table = as_table(_with_cell(rows, column, take_rows(values, slice(holder, holder + 1))))
+        return predict(model._forest, table, model._method(), model.n_jobs).mean(axis=0)
+
     return Dependence(
         schema.labels[column],
-        as_given(schema, column, grid),
-        np.array(average),
+        distinct[chosen],
+        np.array([mean_prediction(holder) for holder in holders[chosen]]),
         output_names(model),
         schema.levels[column] is not None,
+        mean_prediction(int(positions.argmin())) if positions.min() < 0 else None,
     )
 
 
-def _with_value(rows: Values, column: int, value: float) -> Values:
-    constant = np.full(n_rows(rows), value)
+def _quantile_places(counts: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` places among ascending values that have these counts.
+
+    A value that would be several quantiles is set aside, and the rest share the other places.
+    """
+    if np.count_nonzero(counts) <= size:
+        return np.flatnonzero(counts)
+    counts, common = counts.copy(), []
+    while size > 2 and counts.max() * size > 2 * counts.sum():
+        common.append(counts.argmax())
+        counts[common[-1]], size = 0, size - 1
+    totals = counts.cumsum()
+    quantiles = totals.searchsorted(np.linspace(TAIL, 1 - TAIL, size) * totals[-1])
+    return np.union1d(np.array(common, np.intp), quantiles)
+
+
+def _with_cell(rows: Values, column: int, holder: Values) -> Values:
+    """The rows, each with the value that the single row `holder` has in this column."""
+    constant = column_values(holder, column).repeat(n_rows(rows))
     if isinstance(rows, np.ndarray):
         rows = Columns(list(rows.T), {})
     if isinstance(rows, Columns):
-        arrays = [*rows.arrays[:column], constant, *rows.arrays[column + 1 :]]
-        return Columns(arrays, {j: rest for j, rest in rows.residuals.items() if j != column})
+        residuals = dict(rows.residuals)
+        if isinstance(holder, Columns) and column in residuals:
+            residuals[column] = holder.residuals[column].repeat(len(constant))
+        return Columns([*rows.arrays[:column], constant, *rows.arrays[column + 1 :]], residuals)
     parts = [rows[:, :column], sparse.csr_array(constant[:, None]), rows[:, column + 1 :]]
     return sparse.hstack(parts, "csr").sorted_indices()

@@ -13,7 +13,7 @@ from fastforest._forest.error_rises import error_rises
 from fastforest._forest.masks import InBag
 from fastforest._forest.permutation import Permuter
 from fastforest._forest.threads import count_threads
-from fastforest.explain._inputs import find_column
+from fastforest.explain._inputs import find_column, fitted_snapshot
 from fastforest.explain._out_of_bag import read_fit_weights, read_training
 from fastforest.explain._results import as_frame, list_lines
 from fastforest.explain._score_drops import score_drops
@@ -98,6 +98,7 @@ def oob_importance(
     """
     if scoring is not None:
         check_parameter("oob_importance", "scoring", scoring, RULES["oob_score"])
+    model = fitted_snapshot(model)
     forest, values, targets = read_training(model, X, y)
     weights = read_fit_weights(model, forest, targets, sample_weight)
     names, members = number_groups(model._schema, groups)

@@ -1,11 +1,12 @@
 """Checks and reads what the functions of this package are given."""
 
+from datetime import datetime
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from fastforest._data import FIRST_LEVEL_CODE, Columns, Schema, Values
+from fastforest._data import Columns, Schema, Values
 from fastforest._estimators.base import Model
 from fastforest._forest.forest import Forest
 
@@ -22,6 +23,12 @@ def check_model(model: Any) -> None:
 def forest_of(model: Any) -> Forest:
     check_model(model)
     return model._fitted_forest()
+
+
+def fitted_snapshot(model: Any) -> Any:
+    """The model as it is now, which a refit on another thread leaves alone."""
+    forest_of(model)
+    return model._snapshot()
 
 
 def read_rows(model: Any, X: Any) -> Values:
@@ -54,30 +61,20 @@ def column_values(values: Values, column: int) -> np.ndarray:
     return values[:, [column]].toarray()[:, 0]
 
 
-def as_numbers(schema: Schema, values: Values, column: int) -> np.ndarray:
-    """One column as floats. A level is its position, and a time is in microseconds."""
-    numbers = column_values(values, column).astype(float)
-    if not schema.n_codes[column]:
-        return numbers
-    return np.where(numbers < FIRST_LEVEL_CODE, np.nan, numbers - FIRST_LEVEL_CODE)
-
-
-def as_given(schema: Schema, column: int, numbers: np.ndarray) -> np.ndarray:
-    """Finite results of `as_numbers` as the levels, times or numbers that they stand for."""
-    levels, kind = schema.levels[column], schema.kinds[column]
-    if levels is not None:
-        return levels[numbers.astype(np.intp)]
-    if kind == "number":
-        return numbers
-    return numbers.astype("datetime64[us]" if kind == "datetime" else "timedelta64[us]")
+def own_clock(times: np.ndarray) -> np.ndarray:
+    """Times with a zone as the datetime64 that its clocks show."""
+    return np.array([time.replace(tzinfo=None) for time in times], "datetime64[us]")
 
 
 def as_text(values: np.ndarray) -> list[str]:
+    """Labels for levels, numbers or times. A time with a zone shows its own clock."""
+    if len(values) and isinstance(values[0], datetime):
+        values = own_clock(values)
     if values.dtype.kind == "M":
-        return np.datetime_as_string(values, "auto").tolist()
+        return [text.replace("T", " ") for text in np.datetime_as_string(values, "auto").tolist()]
     if values.dtype.kind == "m":
-        values = values.astype("timedelta64[us]")
-    return [str(value) for value in values.tolist()]
+        values = values.astype("timedelta64[us]").astype(object)
+    return [str(value) for value in values]
 
 
 def output_names(model: Any) -> list[str]:

@@ -15,7 +15,7 @@ from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
 from fastforest._forest.permutation import voiced_tree, weighted_rows
 from fastforest._forest.threads import count_threads, spans
-from fastforest.explain._inputs import read_rows
+from fastforest.explain._inputs import fitted_snapshot, read_rows
 
 ROUTED_LEAVES = 1 << 25
 """Rows times trees that are routed at once: 128 MB of leaf numbers."""
@@ -91,6 +91,7 @@ def oob_curve(
         Each score covers the rows that are out of bag so far, and is NaN while they are too few.
         The last is `oob_score_`.
     """
+    model = fitted_snapshot(model)
     forest, values, targets = read_training(model, X, y)
     weights = read_fit_weights(model, forest, targets, sample_weight)
     scoring = model.oob_score if scoring is None else scoring

@@ -7,12 +7,16 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from fastforest._data import read_labels
-from fastforest._forest.aggregation import THREAD_WALKS, each_leaf
+from fastforest._forest.aggregation import THREAD_WALKS, as_table, each_leaf
+from fastforest._forest.forest import Forest
+from fastforest._forest.masks import InBag
 from fastforest._forest.mates import index_mates
+from fastforest._forest.permutation import weighted_rows
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.nearest import nearest_rows
-from fastforest.explain._inputs import check_count, forest_of
+from fastforest._kernels.nearest import SHARE_UNIT, nearest_rows
+from fastforest.explain._inputs import check_count, fitted_snapshot, forest_of
+from fastforest.explain._out_of_bag import read_training
 
 SPANS_PER_THREAD = 8
 """Rows in large leaves cost more, and sorting by leaf brings them together."""
@@ -25,30 +29,38 @@ def find_leaves(model: Any, X: Any) -> np.ndarray:
 
 
 def nearest(
-    model: Any, leaves: np.ndarray, top_k: int, queries: np.ndarray | None = None
+    forest: Forest,
+    n_jobs: int | None,
+    leaves: np.ndarray,
+    top_k: int,
+    queries: np.ndarray | None = None,
 ) -> sparse.csr_array:
-    """Queries x rows, from trees x rows of leaves. With no queries, the rows among themselves."""
-    n_trees, n_rows = leaves.shape
+    """Queries x rows, from trees x rows of leaves. With no queries, the rows among themselves.
+
+    A tree in which either row has the leaf -1 does not count for the pair.
+    """
+    (n_trees, n_rows), as_shares = leaves.shape, bool(leaves.min() < 0)
     # In the order of the first tree's leaves, a row's mates are near it in memory, and so are
     # those of the next row.
     order = np.argsort(leaves[0], kind="stable").astype(np.int32)
     query_order = order if queries is None else np.argsort(queries[0], kind="stable")
     indexed = leaves.T[order]
     asked = indexed if queries is None else queries.T[query_order]
-    n_threads = min(count_threads(model.n_jobs), 1 + asked.size // THREAD_WALKS)
-    mates, cancel = index_mates(model._forest, indexed.T, n_threads), Cancel()
+    n_threads = min(count_threads(n_jobs), 1 + asked.size // THREAD_WALKS)
+    mates, cancel = index_mates(forest, indexed.T, n_threads), Cancel()
 
     def search(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
         first_own = span[0] if queries is None else -1
         rows = asked[slice(*span)]
-        return nearest_rows(mates, indexed, rows, min(top_k, n_rows), first_own, cancel)
+        return nearest_rows(mates, indexed, rows, min(top_k, n_rows), first_own, as_shares, cancel)
 
     parts = even_spans(len(asked), len(asked), n_threads * SPANS_PER_THREAD)
     found = map_on_threads(search, parts, n_threads, cancel)
     lengths, rows, counts = map(np.concatenate, zip(*found, strict=True))
     starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     starts = starts.astype(np.int32 if len(rows) < 2**31 else np.int64)
-    result = sparse.csr_array((counts / n_trees, order.take(rows), starts), (len(asked), n_rows))
+    shares = counts * SHARE_UNIT if as_shares else counts / n_trees
+    result = sparse.csr_array((shares, order.take(rows), starts), (len(asked), n_rows))
     return result[np.argsort(query_order)].sorted_indices()
 
 
@@ -58,10 +70,38 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
     A row is not its own neighbour, and has fewer if fewer share a leaf with it. With `reference`,
     such as the training rows, the neighbours are found there: the result is X x reference.
     """
+    model = fitted_snapshot(model)
     top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
     if reference is None:
-        return nearest(model, leaves, top_k)
-    return nearest(model, find_leaves(model, reference), top_k, leaves)
+        return nearest(model._forest, model.n_jobs, leaves, top_k)
+    return nearest(model._forest, model.n_jobs, find_leaves(model, reference), top_k, leaves)
+
+
+def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_array:
+    """The proximities of the training rows, each pair's from the trees that left both out.
+
+    A tree parts the rows that it was grown on by their targets, so their plain proximities show
+    the classes apart even in noise. These do not.
+
+    Parameters
+    ----------
+    model : fitted forest
+    X, y : the training data, in its order
+    top_k : int, default=10
+        The most neighbours that a row gets.
+
+    Returns
+    -------
+    csr_array of shape (n_rows, n_rows)
+        Each row's largest proximities to other rows. A row of weight zero has none.
+    """
+    model, top_k = fitted_snapshot(model), check_count("top_k", top_k)
+    forest, values, _ = read_training(model, X, y)
+    in_bag = InBag(forest.bags, count_threads(model.n_jobs))
+    leaves = each_leaf(forest, forest.leaves, as_table(values), model.n_jobs, in_bag)
+    for tree_leaves, bag in zip(leaves, forest.bags, strict=True):
+        tree_leaves[~weighted_rows(bag.sampler)] = -1
+    return nearest(forest, model.n_jobs, leaves, top_k)
 
 
 def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
@@ -69,6 +109,7 @@ def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
 
     The squared distance between two rows stands for 2 (1 - their proximity).
     """
+    model = fitted_snapshot(model)
     return scale_leaves(model, find_leaves(model, X))
 
 
@@ -100,6 +141,7 @@ def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.nda
     less the class's median, over the mean absolute deviation from that median. Classes are `y`, or
     else the predicted ones. In regression all rows are one class, and `y` is not used.
     """
+    model = fitted_snapshot(model)
     top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
     scores = np.zeros(leaves.shape[1])
     classes = np.zeros(len(scores), np.intp)
@@ -109,7 +151,8 @@ def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.nda
             classes = np.unique(classes * (column.max() + 1) + column, return_inverse=True)[1]
     order = np.argsort(classes, kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(classes))[:-1]):
-        raw = 1 / (1 + nearest(model, leaves.take(rows, axis=1), top_k).power(2).sum(axis=1))
+        near = nearest(model._forest, model.n_jobs, leaves.take(rows, axis=1), top_k)
+        raw = 1 / (1 + near.power(2).sum(axis=1))
         raw -= np.median(raw)
         scores[rows] = raw / (np.abs(raw).mean() or 1)
     return scores

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
 
-from fastforest._data import Schema, Values, n_rows
+from fastforest._data import Values, n_rows
 from fastforest._forest.loss_weights import root_values
 from fastforest._forest.permutation import open_reader, voiced_tree
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
@@ -19,7 +19,14 @@ from fastforest._kernels.arrays import Cancel
 from fastforest._kernels.branches import most_features
 from fastforest._kernels.sides import fill_tiles
 from fastforest._kernels.structure import preorder
-from fastforest.explain._inputs import as_given, as_numbers, as_text, output_names, read_rows
+from fastforest.explain._distinct import MISSING_LABEL, Distinct, find_distinct
+from fastforest.explain._inputs import (
+    as_text,
+    column_values,
+    fitted_snapshot,
+    output_names,
+    read_rows,
+)
 
 if TYPE_CHECKING:
     from fastforest._kernels import shapley
@@ -39,6 +46,8 @@ SLOTS = 16
 POINTS_PER_ROOT = 4.5
 """With d features on a path, q points err by about exp(-2 q**2 / d). This many times sqrt(d) err
 by less than rounding, and beyond 80 features are fewer than the d / 2 that are exact."""
+TIME_UNITS = {"datetime": (1970, 365.2425 * 86_400e6), "duration": (0, 86_400e6)}
+"""The origin and the microseconds of a unit that reads well on an axis."""
 
 
 class Survey(NamedTuple):
@@ -52,43 +61,70 @@ class Survey(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues:
-    """`base_values + values.sum(axis=1)` is the prediction, or each class's probability."""
+    """`base_values + values.sum(axis=1)` is the prediction, or each class's probability.
+
+    Attributes
+    ----------
+    values : ndarray
+        Rows x features, and x classes or outputs if there are several.
+    base_values : ndarray
+        The mean prediction over the trees' training rows, repeated for each row.
+    feature_names, output_names : list of str
+    """
 
     values: np.ndarray
-    """Rows x features, and x classes or outputs if there are several."""
     base_values: np.ndarray
-    """The mean prediction over the trees' training rows, repeated for each row."""
     feature_names: list[str]
     output_names: list[str]
     _rows: Values
-    _schema: Schema
+    _kinds: tuple[str, ...]
+    _distinct: dict[int, Distinct]
+    """Of each column that does not hold numbers."""
 
     def __repr__(self) -> str:
         return f"<ShapValues of shape {self.values.shape}>"
 
     @property
     def data(self) -> np.ndarray:
-        """Rows x features as floats. A level is its position, and a time is in microseconds."""
+        """Rows x features as floats, with NaN for a gap.
+
+        A time is in microseconds, and a level is its position among the levels of these rows.
+        """
         if sparse.issparse(self._rows):
             return self._rows.toarray().astype(float)  # type: ignore[union-attr]
-        columns = [as_numbers(self._schema, self._rows, j) for j in range(self._schema.n_columns)]
-        return np.stack(columns, axis=1)
+        columns = [column_values(self._rows, j) for j in range(len(self._kinds))]
+        data = np.stack(columns, axis=1, dtype=float)
+        for j, distinct in self._distinct.items():
+            if self._kinds[j] not in TIME_UNITS:
+                data[:, j] = np.where(distinct.positions < 0, np.nan, distinct.positions)
+        return data
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation`, which is what the functions in `shap.plots` take."""
+        """What the functions in `shap.plots` take.
+
+        Returns
+        -------
+        shap.Explanation
+            Its `display_data` has levels and times as text. In its `data`, a gap among levels is
+            one more level, dates are years and durations are days.
+        """
         import shap
 
         data = self.data
-        shown = data.astype(object)
-        for j, kind in enumerate(self._schema.kinds):
-            if kind != "number":
-                present = np.isfinite(data[:, j])
-                shown[present, j] = as_text(as_given(self._schema, j, data[present, j]))
+        shown = data.astype(object) if self._distinct else None
+        for j, (values, _, positions) in self._distinct.items():
+            assert shown is not None
+            shown[:, j] = np.array([*as_text(values), MISSING_LABEL], object)[positions]
+            if self._kinds[j] in TIME_UNITS:
+                origin, microseconds = TIME_UNITS[self._kinds[j]]
+                data[:, j] = origin + data[:, j] / microseconds
+            else:
+                data[positions < 0, j] = len(values)
         return shap.Explanation(
             self.values,
             self.base_values,
             data,
-            None if self._schema.takes_plain_arrays else shown,
+            shown,
             feature_names=self.feature_names,
             output_names=self.output_names if self.values.ndim == 3 else None,
         )
@@ -100,6 +136,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     A feature that is left out follows both sides of its splits, as the training weight did. This
     is `shap.TreeExplainer`'s "tree_path_dependent". Classifiers explain `predict_proba`.
     """
+    model = fitted_snapshot(model)
     rows, method = read_rows(model, X), model._method()
     if method == "median":
         raise ValueError(
@@ -144,7 +181,10 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if width == 1 and not forest.outputs.of_classes:
         values, bases = values[..., 0], bases[:, 0]
     schema = model._schema
-    return ShapValues(values, bases, list(schema.labels), output_names(model), rows, schema)
+    labelled = [j for j, kind in enumerate(schema.kinds) if kind != "number"]
+    distinct = dict(zip(labelled, find_distinct(schema, X, rows, labelled), strict=True))
+    names = list(schema.labels), output_names(model)
+    return ShapValues(values, bases, *names, rows, schema.kinds, distinct)
 
 
 def _survey(tree: Tree, n_columns: int) -> Survey:

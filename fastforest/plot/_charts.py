@@ -8,7 +8,16 @@ from fastforest import explain
 from fastforest._data import read_labels, read_targets
 from fastforest._estimators.display import score_name, shorten
 from fastforest.explain._dependence import spread_rows
-from fastforest.explain._inputs import as_text, check_count, forest_of
+from fastforest.explain._distinct import MISSING_LABEL
+from fastforest.explain._inputs import (
+    as_text,
+    check_count,
+    find_column,
+    fitted_snapshot,
+    forest_of,
+    output_names,
+    own_clock,
+)
 from fastforest.explain._proximity import find_leaves, scale_leaves
 from fastforest.plot._canvas import (
     HEIGHT,
@@ -21,26 +30,50 @@ from fastforest.plot._canvas import (
 )
 
 UNIT_SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+IMPORTANCE_LABELS = {
+    "impurity": "Share of the drop in impurity",
+    "corrected": "Share of the drop in impurity, corrected",
+    "permutation": "Rise in out-of-bag error when permuted",
+}
+SCORE_LABEL = "Loss of out-of-bag score when permuted"
 
 
-def importances(source: Any, X: Any = None, y: Any = None, *, top: int = 20, ax: Any = None) -> Any:
-    """The `top` importances as bars, with error bars of two standard errors.
+def importances(
+    source: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    top: int = 20,
+    sample_weight: Any = None,
+    ax: Any = None,
+) -> Any:
+    """The largest importances as bars, with error bars of two standard errors.
 
-    `source` is a result of `explain.oob_importance`, or a model with its training data. A model
-    alone shows its `feature_importances_`, which have no error bars.
+    Parameters
+    ----------
+    source : result of `explain.oob_importance`, or fitted model
+        A model without its training data shows its `feature_importances_`, with no error bars.
+    X, y, sample_weight
+        For a model, as in `explain.oob_importance`.
+    top : int, default=20
+        The most bars.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
     """
     top = check_count("top", top)
     if X is not None or y is not None:
-        source = explain.oob_importance(source, X, y)
-    label = "Rise in out-of-bag error when permuted"
+        source = explain.oob_importance(source, X, y, sample_weight=sample_weight)
     if isinstance(source, explain.Importances):
         names, means, errors = source.names, source.mean, 2 * source.stderr
+        label = SCORE_LABEL if source.per_tree is None else IMPORTANCE_LABELS["permutation"]
         label += " (± 2 s.e.)"
     else:
         forest_of(source)
         names, means, errors = source._schema.labels, source.feature_importances_, None
-        if getattr(source, "importance", None) != "permutation":
-            label = "Share of the drop in impurity"
+        label = IMPORTANCE_LABELS[getattr(source, "importance", "impurity")]
     order = np.argsort(-means, kind="stable")[:top]
     ax = open_axes(ax, height=list_height(len(order)))
     ax.barh(range(len(order)), means[order], 0.7, xerr=None if errors is None else errors[order])
@@ -51,17 +84,32 @@ def importances(source: Any, X: Any = None, y: Any = None, *, top: int = 20, ax:
 
 
 def oob_curve(
-    source: Any, X: Any = None, y: Any = None, *, scoring: Any = None, ax: Any = None
+    source: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    scoring: Any = None,
+    sample_weight: Any = None,
+    ax: Any = None,
 ) -> Any:
     """The out-of-bag score against the number of trees.
 
-    `source` is a result of `explain.oob_curve`, or a model with its training data.
+    Parameters
+    ----------
+    source : result of `explain.oob_curve`, or fitted model
+    X, y, scoring, sample_weight
+        For a model, as in `explain.oob_curve`.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
     """
     name = scoring if isinstance(scoring, str) else "score"
     if hasattr(source, "fit"):
         if X is None or y is None:
             raise ValueError("The out-of-bag curve of a model needs its training data, X and y.")
-        scores = explain.oob_curve(source, X, y, scoring)
+        scores = explain.oob_curve(source, X, y, scoring, sample_weight=sample_weight)
         name = score_name(source, source.oob_score if scoring is None else scoring)
     else:
         scores = np.asarray(source, float)
@@ -77,16 +125,38 @@ def oob_curve(
 
 
 def partial_dependence(
-    model: Any, X: Any, feature: Any, *, grid_size: int = 40, max_rows: int = 2_000, ax: Any = None
+    model: Any,
+    X: Any,
+    feature: Any,
+    *,
+    target: Any = None,
+    grid_size: int = 40,
+    max_rows: int = 2_000,
+    ax: Any = None,
 ) -> Any:
-    """The mean prediction against one column; see `explain.partial_dependence`.
+    """The mean prediction against one column. Gaps show as a dashed line, or as one more level.
 
-    Two classes show the second. Of more than ten classes or outputs, those that move most show.
+    Parameters
+    ----------
+    model, X, feature, grid_size, max_rows
+        As in `explain.partial_dependence`.
+    target : label, str or list of them, optional
+        The classes or outputs to show: a class's label, a regression output's position, or one of
+        the result's `output_names`. By default two classes show the second, and of more than ten,
+        those that move most show.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
     """
+    model = fitted_snapshot(model)
+    shown = None if target is None else _find_targets(model, target)
     result = explain.partial_dependence(model, X, feature, grid_size=grid_size, max_rows=max_rows)
-    shown = np.sort(np.argsort(-np.ptp(result.average, axis=0), kind="stable")[:N_COLOURS])
-    if model._forest.outputs.sizes == (2,):
-        shown = shown[1:]
+    if shown is None:
+        shown = np.sort(np.argsort(-np.ptp(result.average, axis=0), kind="stable")[:N_COLOURS])
+        shown = shown[1:] if model._forest.outputs.sizes == (2,) else shown
+    missing = None if result.missing is None else result.missing[shown]
     names, average = [result.output_names[k] for k in shown], result.average[:, shown]
     label = "Mean prediction" if model._classes is None else "Mean probability"
     if model._classes is not None and len(names) == 1:
@@ -94,14 +164,19 @@ def partial_dependence(
     grid, name = result.grid, shorten(result.name)
     if result.has_levels:
         order = np.arange(len(grid))
-        if model._schema.kinds[model._schema.labels.index(result.name)] == "category":
+        if model._schema.kinds[find_column(model._schema, feature)] == "category":
             order = np.argsort(-average[:, 0], kind="stable")
-        ax = open_axes(ax, height=max(list_height(len(grid)), HEIGHT * (len(names) > 1)))
-        lines = ax.plot(average[order], range(len(grid)), "o")
-        name_lines(ax, as_text(grid[order]))
+        levels, average = as_text(grid[order]), average[order]
+        if missing is not None:
+            levels, average = [*levels, MISSING_LABEL], np.vstack([average, missing])
+        ax = open_axes(ax, height=max(list_height(len(levels)), HEIGHT * (len(names) > 1)))
+        lines = ax.plot(average, range(len(levels)), "o")
+        name_lines(ax, levels)
         ax.set_xlabel(label, **PLAIN)
         ax.set_ylabel(name, **PLAIN)
     else:
+        if grid.dtype.kind == "O":  # times with a zone are drawn by their own clock
+            grid = own_clock(grid)
         if grid.dtype.kind == "m":
             seconds = grid / np.timedelta64(1, "s")
             longest = max(2, np.abs(seconds).max())
@@ -115,10 +190,26 @@ def partial_dependence(
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
         ax.set_xlabel(name, **PLAIN)
         ax.set_ylabel(label, **PLAIN)
+        if missing is not None:
+            for line, height in zip(lines, missing, strict=True):
+                dashes = ax.axhline(height, color=line.get_color(), linestyle="--", linewidth=1)
+            lines, names = [*lines, dashes], [*names, MISSING_LABEL]
     ax.grid(alpha=0.3)
     if len(names) > 1:
         add_legend(ax, lines, names)
     return ax
+
+
+def _find_targets(model: Any, target: Any) -> np.ndarray:
+    """The positions, among the model's classes or outputs, of one target or a list of them."""
+    names = output_names(model)
+    labels: list[Any] = list(range(len(names))) if model._classes is None else []
+    if model._classes is not None and len(model._classes) == 1:
+        labels = model._classes[0].tolist()
+    targets = list(target) if isinstance(target, list | tuple | np.ndarray) else [target]
+    if not targets or any(each not in labels and each not in names for each in targets):
+        raise ValueError(f"target must be among {(labels or names)[:20]}. Got {target!r} instead.")
+    return np.array([(labels if each in labels else names).index(each) for each in targets])
 
 
 def proximity_map(
@@ -128,6 +219,7 @@ def proximity_map(
 
     Colours are `y`, or else the predictions; with several outputs, the first.
     """
+    model = fitted_snapshot(model)
     leaves = find_leaves(model, X)
     count = leaves.shape[1]
     rows = spread_rows(count, max_rows)

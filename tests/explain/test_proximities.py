@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from fastforest.explain import outlier_scores, proximity, proximity_coordinates
+from fastforest.explain import oob_proximity, outlier_scores, proximity, proximity_coordinates
 
 
 def all_proximities(model, X):
@@ -72,3 +72,26 @@ def test_a_bad_top_k_is_named(top_k):
     for function in (proximity, outlier_scores):
         with pytest.raises(ValueError, match="top_k must be"):
             function(model, np.eye(3), top_k=top_k)
+
+
+@pytest.mark.parametrize("top_k", [1, 7, 10**9])
+def test_out_of_bag_proximities_count_the_trees_that_left_both_rows_out(case, top_k):
+    same, both = np.zeros((2, len(case.y), len(case.y)))
+    for leaves, bag in zip(case.model.apply(case.X).T, case.model._forest.bags, strict=True):
+        is_out = case.weights > 0
+        is_out[bag.sampler.held(bag.seed)[0]] = False
+        both += np.outer(is_out, is_out)
+        same += np.outer(is_out, is_out) & (leaves[:, None] == leaves)
+    dense = same / np.maximum(both, 1) * (1 - np.eye(len(both)))
+    found = oob_proximity(case.model, case.X, case.y, top_k)
+    assert_allclose(found.data, dense[found.nonzero()], atol=1e-9)
+    assert_allclose(np.sort(found.toarray())[:, -top_k:], np.sort(dense)[:, -top_k:], atol=1e-9)
+
+
+def test_out_of_bag_neighbours_do_not_share_a_label_of_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 10)), rng.integers(2, size=400)
+    model = RandomForestClassifier(random_state=0).fit(X, y)
+    plain, honest = proximity(model, X).nonzero(), oob_proximity(model, X, y).nonzero()
+    assert np.mean(y[plain[0]] == y[plain[1]]) > 0.8
+    assert np.mean(y[honest[0]] == y[honest[1]]) == pytest.approx(0.5, abs=0.03)

@@ -137,3 +137,18 @@ def test_refusals():
         shap_values("model", X)
     with pytest.raises(ValueError, match="3 features"):
         shap_values(RandomForestRegressor(2).fit(X, range(4)), X[:, :3])
+
+
+def test_labels_come_from_the_rows_given():
+    X = pd.DataFrame({"wood": ["ash", "elm", None], "size": [1, np.nan, 2]})
+    X["day"] = pd.to_datetime(["2020-01-01 00:00", None, "2021-07-02 13:30"]).tz_localize("Japan")
+    X["wait"] = pd.to_timedelta([36, 1, None], "h")
+    model = DecisionTreeRegressor().fit(X, [1, 2, 3])
+    explanation = shap_values(model, X.assign(wood=["oak", "elm", None])).to_shap()
+    assert explanation.display_data[:, [0, 2, 3]].T.tolist() == [
+        ["oak", "elm", "(missing)"],
+        ["2020-01-01", "(missing)", "2021-07-02 13:30"],
+        ["1 day, 12:00:00", "1:00:00", "(missing)"],
+    ]
+    expected = [[1, 0, 2], [1, np.nan, 2], [2020, np.nan, 2021.5], [1.5, 1 / 24, np.nan]]
+    assert_allclose(explanation.data.T, expected, atol=0.01)

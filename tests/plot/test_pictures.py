@@ -70,6 +70,34 @@ def test_dependence_has_a_named_line_for_each_class(fitted, feature):
     assert_allclose(np.sort(drawn), np.sort(average.T))
 
 
+def test_dependence_shows_the_classes_asked_for(fitted):
+    model, X, y = fitted
+    average = explain.partial_dependence(model, X, TAG).average
+    ax = plot.partial_dependence(model, X, TAG, target="_hidden")
+    assert_allclose([line.get_ydata() for line in ax.lines], average.T[model.classes_ == "_hidden"])
+    assert "Mean probability of _hidden" in drawn_texts(ax)
+    model = RandomForestClassifier(5, random_state=0).fit(X, 1 + (y == TAG))
+    average = explain.partial_dependence(model, X, TAG).average
+    assert_allclose(
+        plot.partial_dependence(model, X, TAG, target=1).lines[0].get_ydata(), average[:, 0]
+    )
+    with pytest.raises(ValueError, match=r"among \[1, 2\]"):
+        plot.partial_dependence(model, X, TAG, target=0)
+
+
+@pytest.mark.parametrize(
+    "cells", [[1.5, 2.5], ["a", "b"], pd.to_datetime(["2020", "2021"]).tz_localize("Japan")]
+)
+def test_gaps_are_drawn(cells):
+    X = pd.DataFrame({"c": pd.Series(cells).reindex([2, 0, 1] * 9)})
+    model = DecisionTreeRegressor().fit(X, [7, 1, 2] * 9)
+    ax = plot.partial_dependence(model, X, "c")
+    assert "(missing)" in drawn_texts(ax)
+    assert 7 in ax.lines[-1].get_xydata()
+    shap.plots.scatter(explain.shap_values(model, X).to_shap()[:, 0], show=False)
+    assert ("(missing)" in drawn_texts(pyplot.gcf().axes[0])) == isinstance(cells[0], str)
+
+
 def test_the_map_draws_each_row_once(fitted):
     model, X, y = fitted
     ax = plot.proximity_map(model, X, y)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, Columns, Schema, Values
+from fastforest._data.containers import Container, Filling
 from fastforest._data.levels import Levels
-from fastforest._estimators.imputation.containers import Container, Filling
 
 FEW_LEVELS = 32
 """A column with more levels than this forgets those that occur once, such as identifiers."""

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastforest._data import Schema
 from fastforest._data.column import missing_rows
+from fastforest._data.containers import open_container
 from fastforest._data.selection import match_columns
 from fastforest._data.table import as_table
 from fastforest._estimators.forests import RandomForestClassifier, RandomForestRegressor
@@ -22,7 +23,6 @@ from fastforest._estimators.imputation.columns import (
     find_origins,
     with_common_levels,
 )
-from fastforest._estimators.imputation.containers import open_container
 from fastforest._estimators.parameters import BOOL, RULES, Rule, check_parameter, draw_seed
 
 FOREST_PARAMETERS = ("n_estimators", "max_features", "min_samples_leaf", "max_depth", "n_jobs")

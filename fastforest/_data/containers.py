@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
-from fastforest._data.table import as_table
+from .table import as_table
 
 
 class Filling(NamedTuple):
