@@ -92,12 +92,13 @@ class Sampler:
     def draw(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that the tree is grown on, ascending, and how often each was drawn."""
         rows, draws = self.held(seed)
-        if self.kept_shares is not None:  # which are zero for the weightless
-            return thin_rows(seed, rows, draws, self.kept_shares)
-        if self.weightless is None:
+        if self.weightless is not None:
+            kept = ~self.weightless.take(rows)
+            rows, draws = rows[kept], draws[kept]
+        if self.kept_shares is None:
             return rows, draws
-        kept = ~self.weightless.take(rows)
-        return rows[kept], draws[kept]
+        thinned = thin_rows(seed, rows, draws, self.kept_shares)
+        return thinned if len(thinned[0]) else (rows, draws)
 
 
 class Bag(NamedTuple):

@@ -399,7 +399,7 @@ def thin_rows(uint64_t seed, rows, draws, shares):
     cdef int32_t* kept = <int32_t*>address(bag, INT32, 2 * count)
     with nogil:
         for i in range(count):
-            if <size_t>row[i] < <size_t>size and share[row[i]] > 0:
+            if <size_t>row[i] < <size_t>size:
                 kept[found], kept[count + found] = row[i], drawn[i]
                 found += as_fraction(next_word(&stream)) < share[row[i]]
     return units_and_counts(bag, found, count)

@@ -7,15 +7,19 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import clone
 
+from fastforest._data import class_weights
+from fastforest._estimators.bags import draws_by_class
 from fastforest._estimators.ensemble import Ensemble
+from fastforest._estimators.examples import Examples
 from fastforest._estimators.out_of_bag import Scoring
 from fastforest._estimators.parameters import RULES, check_parameter, draw_seed
 from fastforest._estimators.persistence import is_extra
 from fastforest._forest.growing import grow_trees
 from fastforest._forest.tree import Tree
-from fastforest._tuning.judge import Judge
+from fastforest._tuning.judge import BRIER, Judge
 from fastforest._tuning.search import Search
 
 AnyForest = TypeVar("AnyForest", bound=Ensemble)
@@ -34,16 +38,26 @@ def tune(
     """A clone of `estimator`, fitted with the best settings found by out-of-bag score.
 
     The search starts from the estimator's own settings, and keeps them unless others do better
-    by more than noise. It costs under five fits of 100 trees. The result has `best_params_`, and
-    `trials_`: a dict for each setting tried, the chosen one first.
+    by more than noise. It costs under five fits of 100 trees.
 
-    scoring
+    Parameters
+    ----------
+    estimator : forest
+        Any of fastforest's. A `max_samples` by class is kept as it is.
+    X, y : the training data
+    scoring : str, scorer or callable, optional
         As `oob_score`: a scorer, its name, or a metric of (targets, predictions) for which higher
-        is better. By default the estimator's `oob_score`, or else accuracy or R2.
-    groups, sample_weight
+        is better. By default the one that the estimator's `oob_score` names. Otherwise R2, or the
+        Brier score with the classes weighted as in training.
+    groups, sample_weight : arrays of shape (n_rows,), optional
         As in `fit`. Weights also count in the score.
-    time_budget
+    time_budget : float, optional
         Seconds for the whole call. It cuts the search short, but never the final fit.
+
+    Returns
+    -------
+    forest
+        It also has `best_params_`, and `trials_`: a dict for each setting, the chosen one first.
     """
     started = time.perf_counter()
     if not isinstance(estimator, Ensemble):
@@ -55,10 +69,15 @@ def tune(
         raise ValueError(f"time_budget must be a positive number of seconds. Got {time_budget!r}.")
     model = clone(estimator)
     model._check_parameters()
-    scoring = model.oob_score if scoring is None else scoring
-    _check_scoring(scoring)
+    if scoring is None and (isinstance(model.oob_score, str) or callable(model.oob_score)):
+        scoring = model.oob_score
+    if scoring is not None:
+        _check_scoring(scoring)
     examples = model._read_examples(X, y, sample_weight, groups)
-    judge = Judge(scoring or True, examples)
+    if scoring is None and examples.classes is not None:
+        judge = Judge(BRIER, examples, _trained_weights(model, examples))
+    else:
+        judge = Judge(scoring or True, examples, examples.sample_weight)
     random_state, model.random_state = model.random_state, draw_seed(model.random_state)
 
     search = Search(model, examples, judge, None if time_budget is None else started + time_budget)
@@ -75,6 +94,19 @@ def tune(
     extras = {name: value for name, value in vars(model).items() if is_extra(name, type(model))}
     extras |= {"trials_": trials, "best_params_": dict(trials[0]["params"])}
     return model._adopt(model._forest, model._schema, model._classes, extras)
+
+
+def _trained_weights(model: Ensemble, examples: Examples) -> np.ndarray | None:
+    """With the classes weighted as in the bags, or the search would try to undo that."""
+    if not draws_by_class(given := model.max_samples):
+        return model._row_weights(examples)
+    model._plan(examples, [])  # refuses counts that do not suit the classes
+    assert examples.classes is not None
+    weights, codes = examples.sample_weight, examples.training.targets
+    factors = [weights, class_weights("balanced", examples.classes, codes, weights)]
+    if given != "balanced":
+        factors.append(class_weights(given, examples.classes, codes, None))
+    return np.prod([each for each in factors if each is not None], axis=0)
 
 
 def _check_scoring(scoring: Any) -> None:

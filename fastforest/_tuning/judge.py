@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastforest._data import in_safe_unit
 from fastforest._estimators.examples import Examples
 from fastforest._estimators.out_of_bag import Scoring, score_values
 from fastforest._forest.settings import Outputs
@@ -17,10 +18,9 @@ from fastforest._forest.settings import Outputs
 FOLDS = 8
 """Of the jackknife. Each costs two scorings, and eight give the noise to about a quarter."""
 DOUBT = 0.3
-"""Trees' worth of even odds added to each row. Without it, the zeros among a few trees'
-probabilities decide a log loss, which then falls far faster than 1 / trees."""
-REPEATS = 2
-"""Weighted scores take this many rows for each one, so that rounding adds little noise."""
+"""A class has at least this many trees' worth of its overall share. Without that, the zeros among
+a few trees' probabilities decide a log loss, which then falls far faster than 1 / trees."""
+BRIER = "neg_brier_score"
 
 
 class Guess(NamedTuple):
@@ -50,29 +50,63 @@ UNSCORED = Verdict(math.nan, -math.inf, 0)
 
 
 class Judge:
-    def __init__(self, scoring: Scoring, examples: Examples) -> None:
-        self.scoring, self.examples = scoring, examples
-        self.targets, weights = examples.training.targets, examples.sample_weight
-        self.rows = np.arange(examples.n_rows)
-        if weights is not None:  # repeating rows gives weights to scorers that take none
-            totals = np.cumsum(weights / weights.max())
-            size = REPEATS * examples.n_rows
-            self.rows = totals.searchsorted((np.arange(size) + 0.5) * (totals[-1] / size))
+    def __init__(self, scoring: Scoring, examples: Examples, weights: np.ndarray | None) -> None:
+        self.scoring, self.examples, self.weights = scoring, examples, in_safe_unit(weights)
+        self.targets = examples.training.targets
+        self.rows = np.arange(examples.n_rows) if weights is None else np.flatnonzero(weights)
+        self.is_brier = examples.classes is not None and scoring == BRIER
+        self.doubts = examples.classes is not None and not (scoring is True or self.is_brier)
+        """Whether the score may be one that a probability of zero can dominate."""
         self.anchors = self.rows[:0]
         """A row of each class, always scored: some scorers refuse targets that lack one."""
-        if examples.classes is not None and scoring is not True:
+        if self.doubts:
             firsts = [np.unique(codes, return_index=True)[1] for codes in self.targets.T]
             self.anchors = np.unique(np.concatenate(firsts))
+            counts = [np.bincount(codes) for codes in self.targets.T]
+            self.class_shares = np.concatenate(counts) / examples.n_rows
 
-    def score(self, guess: Guess, rows: np.ndarray, outputs: Outputs) -> float:
+    def score(
+        self, guess: Guess, rows: np.ndarray, outputs: Outputs, doubt: float = DOUBT
+    ) -> float:
         if len(rows) < 2:
             return math.nan
-        rows = np.concatenate([self.anchors, rows])
+        if len(self.anchors):
+            rows = np.concatenate([self.anchors, rows])
         values, targets = guess.values.take(rows, axis=0), self.targets.take(rows, axis=0)
-        if outputs.of_classes and self.scoring is not True:
-            doubt = (DOUBT / (guess.counts.take(rows) + DOUBT))[:, None]
-            values += doubt * (1 / np.repeat(outputs.sizes, outputs.sizes) - values)
-        return float(score_values(self.scoring, values, targets, self.examples.classes, outputs))
+        weights = None if self.weights is None else self.weights.take(rows)
+        if self.is_brier:
+            return -_brier_score(values, targets, outputs, weights)
+        if self.doubts:
+            counts = guess.counts.take(rows)[:, None]
+            floors = np.divide(doubt, counts, out=np.ones(counts.shape), where=counts > 0)
+            np.maximum(values, floors * self.class_shares, out=values)
+            for shares in outputs.split(values):
+                shares /= np.einsum("ij->i", shares)[:, None]
+        classes = self.examples.classes
+        return float(score_values(self.scoring, values, targets, classes, outputs, weights))
+
+    def lasting_zeros(
+        self, whole: Guess, halves: list[Guess], rows: np.ndarray, n_trees: int, outputs: Outputs
+    ) -> float:
+        """Of the rows whose own class has probability 0, the share that keep it in the full forest.
+
+        In each class, -ln(their share) grows about as a power of the trees, which the halves tell.
+        """
+        columns = _own_columns(self.targets.take(rows, axis=0), outputs)
+
+        def count(guess: Guess) -> np.ndarray:
+            is_zero = guess.values[rows[:, None], columns] == 0
+            return np.bincount(columns[is_zero], minlength=outputs.width)
+
+        if not (zeros := count(whole)).any():
+            return 0
+        sizes = np.bincount(columns.ravel(), minlength=outputs.width) + 0.5  # so no share is 1
+        halved, found = (count(halves[0]) + count(halves[1])) / 2, zeros > 0
+        zeros, halved, sizes = zeros[found], halved[found], sizes[found]
+        now, before = np.log(sizes / zeros), np.log(sizes / halved)
+        doublings = max(0, math.log2(n_trees / whole.counts.take(rows).mean()))
+        lasting = sizes * np.exp(-now * np.minimum(now / before, 2) ** doublings)
+        return float(lasting.sum() / zeros.sum())
 
     def verdict(self, whole: Guess, halves: list[Guess], n_trees: int, outputs: Outputs) -> Verdict:
         rows = self.rows[whole.counts.take(self.rows) > 0]
@@ -89,7 +123,10 @@ class Judge:
         if length <= 0 or not math.isfinite(halved):
             return Verdict(measured, measured, 0)
         reach = (noise(whole) - 1 / n_trees) / length
-        return Verdict(measured, measured + reach * (measured - halved), reach)
+        expected = measured + reach * (measured - halved)
+        if self.doubts and (lasting := self.lasting_zeros(whole, halves, rows, n_trees, outputs)):
+            expected += lasting * min(0, self.score(whole, rows, outputs, doubt=0) - measured)
+        return Verdict(measured, expected, reach)
 
     def standard_error(self, first: Guess, second: Guess, outputs: Outputs) -> float:
         """Of the difference between two scores, by leaving out one fold of the rows at a time."""
@@ -119,6 +156,21 @@ class Judge:
                 "looks for the highest score. Negate it, or name a scorer such as "
                 "'neg_mean_squared_error'."
             )
+
+
+def _own_columns(codes: np.ndarray, outputs: Outputs) -> np.ndarray:
+    """Rows x outputs: where each row's own classes are among its values."""
+    return codes + np.cumsum((0, *outputs.sizes[:-1]))
+
+
+def _brier_score(
+    values: np.ndarray, codes: np.ndarray, outputs: Outputs, weights: np.ndarray | None
+) -> float:
+    """As scikit-learn's, which halves it for two classes; the mean over several outputs."""
+    values[np.arange(len(values))[:, None], _own_columns(codes, outputs)] -= 1
+    scales = np.repeat([1 if size > 2 else 0.5 for size in outputs.sizes], outputs.sizes)
+    errors = np.einsum("ij,ij,j->i", values, values, scales)
+    return float(np.average(errors, weights=weights)) / len(outputs.sizes)
 
 
 def _filled(half: Guess, whole: Guess) -> Guess:

@@ -4,6 +4,8 @@ import math
 import time
 from typing import Any
 
+import numpy as np
+
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.examples import Examples
 from fastforest._tuning.budget import Budget
@@ -20,6 +22,10 @@ FINALISTS = (4, 2, 1)
 REGRESSION_ERRORS, CLASSIFICATION_ERRORS = 1, 2
 """Standard errors by which a setting must beat the estimator's own. On tables of a few hundred
 rows, 2 halved the gains in R2, and 1 let a few lucky rows cost accuracy."""
+
+RARE_SHARE = 0.1
+FEWEST_RARE = 20
+"""A class of fewer rows would call for leaves so large that the trees could learn nothing."""
 
 
 class Search:
@@ -42,13 +48,18 @@ class Search:
                 f"{self.own.verdict.measured}. It needs several rows or groups, and a scoring "
                 "that is defined on them."
             )
+        self.try_large_leaves()
         self.climb()
         best = self.race()
         gain = best.verdict.expected - self.own.verdict.expected
         if gain <= 0:
             return self.own
         noise = judge.standard_error(best.guesses[0], self.own.guesses[0], outputs)
-        errors = CLASSIFICATION_ERRORS if outputs.of_classes else REGRESSION_ERRORS
+        errors = (
+            CLASSIFICATION_ERRORS
+            if outputs.of_classes and not judge.is_brier
+            else REGRESSION_ERRORS
+        )
         return best if gain > errors * noise * max(1, best.verdict.reach) else self.own
 
     def extend(self, trial: Trial, n_trees: int) -> None:
@@ -58,6 +69,24 @@ class Search:
     def ranked(self) -> list[Trial]:
         """Those that went furthest first, and among them the best."""
         return sorted(self.trials.values(), key=lambda t: (-t.n_trees, -t.verdict.expected))
+
+    def try_large_leaves(self) -> None:
+        """Gives the climb a second start where a class is rare.
+
+        Its probabilities improve only once a leaf is large enough to expect one of its rows, and
+        the steps on the way there look no better than the first.
+        """
+        examples = self.bench.examples
+        if examples.classes is None:
+            return
+        rarest = min(np.bincount(codes).min() for codes in examples.training.targets.T)
+        if rarest > RARE_SHARE * examples.n_rows:
+            return
+        point = self.bench.space.with_leaf_size(examples.n_rows / max(rarest, FEWEST_RARE))
+        room = self.budget.limit(self.own.point) - self.budget.spent
+        if point not in self.trials and self.budget.cost(point, FIRST_TREES) <= room:
+            self.trials[point] = trial = self.bench.new_trial(point)
+            self.extend(trial, FIRST_TREES)
 
     def climb(self) -> None:
         """Tries a neighbour of the best trial that has one left, until the share is spent."""

@@ -1,10 +1,12 @@
 """The settings that a search may try: a ladder of values for each parameter."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from fastforest._estimators.bags import draws_by_class
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.examples import Plan
 
@@ -44,6 +46,9 @@ class Space:
         share = (sampler.n_draws or sampler.n_units) / sampler.n_units
         if model.max_samples is None and self.replaces:
             share = 1.0  # weights lower the number of draws
+        self.is_by_class = draws_by_class(model.max_samples)
+        if self.is_by_class:  # one share for all classes would undo their balance
+            share, shares = sampler.n_draws / sampler.n_units, []
         own = settings.max_features, settings.min_samples_leaf, share
         others: list[Iterable[Any]] = [features.tolist(), leaves, shares]
         self.ladders = [sorted({value, *rest}) for value, rest in zip(own, others, strict=True)]
@@ -57,6 +62,11 @@ class Space:
         ladder, rungs = move
         rung = min(max(point[ladder] + rungs, 0), len(self.ladders[ladder]) - 1)
         return (*point[:ladder], rung, *point[ladder + 1 :])
+
+    def with_leaf_size(self, size: float) -> Point:
+        """The estimator's own setting, with the largest leaves up to `size` if those are larger."""
+        rung = bisect_right(self.ladders[LEAF], size) - 1
+        return self.moved(self.start, (LEAF, max(0, rung - self.start[LEAF])))
 
     def parameters(self, point: Point) -> dict[str, Any]:
         """For `set_params`, in plain Python types."""
@@ -75,4 +85,5 @@ class Space:
 
     def stand_in(self, point: Point) -> dict[str, Any]:
         """What must change for the setting to have out-of-bag rows."""
-        return STAND_IN if self.share_in_bag(point) > MOST_IN_BAG else {}
+        is_full = self.share_in_bag(point) > MOST_IN_BAG and not self.is_by_class
+        return STAND_IN if is_full else {}

@@ -49,7 +49,7 @@ class Bench:
         self.n_threads = count_threads(model.n_jobs)
         plan = model._plan(examples, [])
         self.space, self.outputs = Space(model, plan), plan.settings.outputs
-        if judge.scoring is not True or model.oob_score:
+        if not (judge.scoring is True or judge.is_brier) or model.oob_score:
             check_scoring(judge.scoring, examples.classes, self.outputs)
         self.masks: dict[tuple[Any, ...], tuple[InBag, np.ndarray]] = {}
 

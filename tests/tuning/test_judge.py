@@ -21,7 +21,7 @@ def test_a_few_trees_foretell_the_full_forest():
 def test_the_standard_error_is_that_of_a_mean_of_paired_differences():
     X, y = np.zeros((4000, 1)), np.zeros(4000)
     examples = RandomForestRegressor()._read_examples(X, y, None, None)
-    judge, random = Judge(lambda _, values: values.mean(), examples), np.random.default_rng(0)
+    judge, random = Judge(lambda _, values: values.mean(), examples, None), np.random.default_rng(0)
     errors = []
     for _ in range(30):
         shared = 10 * random.normal(size=(4000, 1))

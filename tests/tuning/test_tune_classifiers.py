@@ -1,0 +1,65 @@
+"""What `tune` does for classifiers: probabilities, rare events and balanced bags."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import brier_score_loss, log_loss
+
+from fastforest import RandomForestClassifier, tune
+from fastforest._forest.settings import Outputs
+from fastforest._tuning.judge import BRIER, Guess, Judge
+
+
+def rare_event(n_rows, seed=0):
+    """About 1% positives. Returns X, y and each row's true probability."""
+    random = np.random.default_rng(seed)
+    X = random.random((n_rows, 6))
+    risk = 0.05 * X[:, 0] ** 2 * np.sqrt(X[:, 1])
+    return X, random.random(n_rows) < risk, risk
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_brier_score_is_scikit_learns(n_classes):
+    random = np.random.default_rng(0)
+    y, weights = np.arange(50) % n_classes, random.random(50)
+    shares = random.dirichlet(np.ones(n_classes), 50)
+    examples = RandomForestClassifier()._read_examples(np.zeros((50, 1)), y, None, None)
+    guess, outputs = Guess(shares, np.ones(50)), Outputs(0, (n_classes,), True)
+    score = Judge(BRIER, examples, weights).score(guess, np.arange(50), outputs)
+    assert -score == pytest.approx(brier_score_loss(y, shares, sample_weight=weights))
+
+
+@pytest.mark.parametrize("oob_score", [False, True])
+def test_the_default_improves_a_rare_events_probabilities(oob_score):
+    (X, y, _), (new, _, risk) = rare_event(15_000), rare_event(10_000, 1)
+    model = RandomForestClassifier(oob_score=oob_score, random_state=0)
+    errors = [
+        np.mean((each.predict_proba(new)[:, 1] - risk) ** 2)
+        for each in (tune(model, X, y), model.fit(X, y))
+    ]
+    assert errors[0] < errors[1] / 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_log_loss_on_a_rare_event_is_near_the_best_possible_and_as_reported(seed):
+    (X, y, own_risk), (new, truth, risk) = rare_event(12_000, seed), rare_event(40_000, 9)
+    tuned = tune(RandomForestClassifier(random_state=seed), X, y, scoring="neg_log_loss")
+    # As multiples of the true probabilities' loss, which removes the luck of each sample.
+    delivered = log_loss(truth, tuned.predict_proba(new)) / log_loss(truth, risk)
+    assert delivered < 1.05
+    assert -tuned.trials_[0]["score"] / log_loss(y, own_risk) == pytest.approx(delivered, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"class_weight": "balanced"},
+        {"max_samples": "balanced"},
+        {"max_samples": {False: 80, True: 80}, "replace": False},
+    ],
+    ids=str,
+)
+def test_tuning_keeps_the_classes_balanced(parameters):
+    (X, y, _), (new, truth, _) = rare_event(12_000), rare_event(20_000, 1)
+    tuned = tune(RandomForestClassifier(random_state=0, **parameters), X, y)
+    assert tuned.predict(new[truth]).mean() > 0.5
+    assert tuned.max_samples == parameters.get("max_samples", tuned.max_samples)
