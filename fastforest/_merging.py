@@ -47,7 +47,7 @@ def merge(models: Iterable[AnyForest]) -> AnyForest:
             stacklevel=2,
         )
     merged = clone(first).set_params(n_estimators=len(forest.trees), oob_score=False)
-    if merged._permutes():
+    if merged._measured_importance():
         merged.set_params(importance="impurity")
     return merged._adopt(forest, schema, first._classes)
 

@@ -11,11 +11,17 @@ from fastforest._data import Schema
 from fastforest._estimators.base import Model
 from fastforest._estimators.examples import Examples
 from fastforest._estimators.members import Members
-from fastforest._estimators.out_of_bag import Scoring, check_scoring, out_of_bag_attributes
+from fastforest._estimators.out_of_bag import (
+    Scoring,
+    check_scoring,
+    out_of_bag_attributes,
+    own_trees,
+)
 from fastforest._estimators.parameters import count_features, draw_seed
 from fastforest._estimators.progress import progress_bar
 from fastforest._estimators.trees import SingleTree
 from fastforest._forest.aggregation import Method
+from fastforest._forest.corrected import corrected_importances
 from fastforest._forest.forest import Forest
 from fastforest._forest.growing import grow_trees
 from fastforest._forest.joining import join_forests
@@ -23,8 +29,10 @@ from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels.sampling import tree_seed
-from fastforest._storage.checks import whole_number
+from fastforest._storage.checks import checked_array, whole_number
 
+MEASURED = {"permutation": "_permutation_importances_", "corrected": "_corrected_importances_"}
+"""The kinds of importance that are measured during fit, and the attributes that hold them."""
 SEEDS_USED = "_n_seeds_used_"
 """The attribute that counts the trees ever grown, once some have been dropped."""
 
@@ -61,6 +69,11 @@ class Ensemble(Model):
 
     def _permutes(self) -> bool:
         return vars(self).get("importance") == "permutation"
+
+    def _measured_importance(self) -> str | None:
+        """The `importance` parameter, if that kind is measured during fit."""
+        kind = vars(self).get("importance")
+        return kind if isinstance(kind, str) and kind in MEASURED else None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -104,8 +117,10 @@ class Ensemble(Model):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
             )
-            wanted = {"oob_score_": self.oob_score, "_permutation_importances_": self._permutes()}
-            if all(name in vars(self) for name in wanted if wanted[name]):
+            wanted = ["oob_score_"] if self.oob_score else []
+            if kind := self._measured_importance():
+                wanted.append(MEASURED[kind])
+            if all(name in vars(self) for name in wanted):
                 return self
         seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown)
         plan = self._plan(examples, seeds)
@@ -141,28 +156,38 @@ class Ensemble(Model):
     def _check_fitted_state(self) -> None:
         """For a model that was loaded."""
         whole_number(self._count_seeds_used(), SEEDS_USED, 1, 2**62)
+        for name in vars(self).keys() & MEASURED.values():
+            checked_array(self.__dict__, name, "f8", (self._schema.n_columns,))
 
     def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
         """The fitted attributes that need the training data as well as the trees."""
-        if not self.oob_score and not self._permutes():
-            return {}
-        return out_of_bag_attributes(
-            forest, examples, self._method(), self.oob_score, self.n_jobs, permute=self._permutes()
-        )
+        attributes = {}
+        if self.oob_score or self._permutes():
+            method, permute = self._method(), self._permutes()
+            attributes = out_of_bag_attributes(
+                forest, examples, method, self.oob_score, self.n_jobs, permute=permute
+            )
+        if self._measured_importance() == "corrected":
+            bags = own_trees(forest, examples.fingerprint).bags or forest.bags
+            plan = self._plan(examples, [bag.seed for bag in bags])
+            attributes[MEASURED["corrected"]] = corrected_importances(
+                examples.training, *plan, count_threads(self.n_jobs)
+            )
+        return attributes
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Shares of the drop in impurity, or rises in out-of-bag error, as `importance` says."""
-        if not self._permutes():
+        if (kind := self._measured_importance()) is None:
             return super().feature_importances_
         self._fitted_forest()
-        if "_permutation_importances_" not in vars(self):
+        if (importances := vars(self).get(MEASURED[kind])) is None:
             raise AttributeError(
-                "These trees have no permutation importances, which are measured during fit. "
+                f"These trees have no {kind} importances, which are measured during fit. "
                 "Fit again, or set importance='impurity'."
             )
         # SelectFromModel and RFE rank by magnitude, and would keep a feature that does harm.
-        return np.maximum(vars(self)["_permutation_importances_"], 0)
+        return np.maximum(importances, 0)
 
     def apply(self, X: Any) -> np.ndarray:
         """Rows x trees: the node of each member's `tree_` that the row ends in."""

@@ -24,7 +24,8 @@ class RandomForestClassifier(ForestClassifier):
     voting
         "soft" averages the trees' probabilities, and "hard" counts their votes.
     importance
-        What `feature_importances_` measures: "impurity", or out-of-bag "permutation".
+        What `feature_importances_` measures: "impurity"; "corrected", which is that without its
+        bias toward features of many values; or out-of-bag "permutation".
 
     `oob_score` may name a scorer. `n_jobs=None` uses every core, and never changes a result.
     """

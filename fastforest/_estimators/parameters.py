@@ -86,7 +86,7 @@ RULES: dict[str, list[Rule]] = {
     "class_weight": [one_of("balanced", "balanced_subsample"), *CLASS_WEIGHTS],
     "voting": [one_of("soft", "hard")],
     "aggregation": [one_of("mean", "median")],
-    "importance": [one_of("impurity", "permutation")],
+    "importance": [one_of("impurity", "corrected", "permutation")],
 }
 
 

@@ -263,10 +263,22 @@ cdef inline uint32_t next_unit(const Urn* urn, uint64_t* stream) noexcept nogil:
 cdef inline void draw_ahead(
     const Urn* urn, uint64_t* stream, Py_ssize_t size, uint32_t* drawn
 ) noexcept nogil:
+    """As `next_unit` for each, but the alias table's cache misses overlap too."""
+    cdef double fractions[DRAWN_AHEAD]
+    cdef uint32_t unit, keeps
     cdef Py_ssize_t i
+    if urn.shares == NULL:
+        for i in range(size):
+            drawn[i] = next_below(stream, urn.n_units)
+            stay_scalar()
+        return
     for i in range(size):
-        drawn[i] = next_unit(urn, stream)
-        stay_scalar()
+        drawn[i] = next_below(stream, urn.n_units)
+        fractions[i] = as_fraction(next_word(stream))
+    for i in range(size):
+        unit = drawn[i]
+        keeps = -<uint32_t>(fractions[i] < urn.shares[unit])
+        drawn[i] = (unit & keeps) | (<uint32_t>urn.aliases[unit] & ~keeps)
 
 
 cdef inline bint sorts_draws(const Request* request) noexcept nogil:

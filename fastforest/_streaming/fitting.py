@@ -72,9 +72,9 @@ def fit_source(estimator: AnyForest, source: Source) -> AnyForest:
     """If it raises, the estimator is left as it was."""
     estimator._check_parameters()
     check_trees_suffice(estimator, "be fitted in parts")
-    if estimator._permutes():
+    if kind := estimator._measured_importance():
         raise ValueError(
-            "importance='permutation' needs all rows in one process. Use importance='impurity'."
+            f"importance={kind!r} needs all rows in one process. Use importance='impurity'."
         )
     survey, examples = _survey(estimator, source)
 

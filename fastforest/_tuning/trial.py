@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastforest._data import in_safe_unit
+from fastforest._estimators.bags import plan_bags
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.examples import Examples
+from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.out_of_bag import check_scoring
 from fastforest._forest.aggregation import as_table, predict
 from fastforest._forest.forest import Forest
@@ -64,19 +66,32 @@ class Bench:
         settings, sampler, weights, _ = self.model._plan(self.examples, [])
         return Nursery(training, settings, weights, 1, Cancel()).share_unmerged(0, *sampler.draw(0))
 
+    def plan(self, trial: Trial, seeds: list[int]) -> Plan:
+        scratch, examples = self.scratch, self.examples
+        vars(scratch).update(vars(self.model) | trial.parameters | self.space.stand_in(trial.point))
+        plan = scratch._plan(examples, seeds)
+        if self.space.share_in_bag(trial.point) < 1 or trial.is_as_fitted:
+            return plan
+        if (weights := scratch._row_weights(examples)) is None:
+            return plan
+        # The final fit takes every row, and has weights in the criterion alone. So must this.
+        sampler, _ = plan_bags(vars(scratch), examples, np.sign(weights))
+        return plan._replace(sampler=sampler, weights=in_safe_unit(weights))
+
     def extend(self, trial: Trial, n_trees: int) -> None:
         """Brings the trial up to an even number of trees, and scores it."""
-        changes = trial.parameters | self.space.stand_in(trial.point)
-        vars(self.scratch).update(vars(self.model) | changes)
         seeds = [tree_seed(self.model.random_state, index) for index in range(n_trees)]
-        settings, sampler, weights, new = self.scratch._plan(self.examples, seeds[trial.n_trees :])
+        settings, sampler, weights, new = self.plan(trial, seeds[trial.n_trees :])
+        max_samples = self.scratch.max_samples
         training = self.examples.training
         trial.trees += grow_trees(training, settings, sampler, weights, new, self.n_threads)
         bags = tuple(Bag(sampler, seed) for seed in seeds)
         forest = Forest(tuple(trial.trees), bags, self.outputs, self.examples.schema.n_codes)
 
         def guess(first: int, step: int) -> Guess:
-            return self.guess(forest, range(first, n_trees, step), changes["max_samples"])
+            return self.guess(
+                forest, range(first, n_trees, step), (max_samples, trial.is_as_fitted)
+            )
 
         if self.model._method() == "median":  # medians of parts do not give the whole's
             whole, halves = guess(0, 1), [guess(0, 2), guess(1, 2)]
@@ -90,9 +105,9 @@ class Bench:
             setting = ", ".join(f"{name}={value!r}" for name, value in trial.parameters.items())
             print(f"{trial.verdict.expected:.4g} from {n_trees} trees: {setting}", file=sys.stderr)
 
-    def guess(self, forest: Forest, members: range, max_samples: float | None) -> Guess:
+    def guess(self, forest: Forest, members: range, kind_of_bag: object) -> Guess:
         part, n_rows = forest.subset(members), self.examples.n_rows
-        key = members, repr(max_samples)
+        key = members, repr(kind_of_bag)
         if key not in self.masks:
             in_bag = InBag(part.bags, self.n_threads)
             self.masks[key] = in_bag, in_bag.count_out(in_bag.bits(0, n_rows), n_rows)

@@ -1,6 +1,7 @@
 """Which rows the trees get: strata, weights in the draw, and balanced forests."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -211,3 +212,22 @@ def test_only_one_output_of_classes_can_be_balanced():
         draws(np.eye(2), max_samples="balanced")
     with pytest.raises(ValueError, match="'max_samples' parameter"):
         RandomForestRegressor(max_samples="balanced").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_mix_of_options_gives_bags_that_can_be_stored(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(30):
+        n_rows = int(random.choice([2, 3, 7, 40, 3000]))
+        y = random.geometric(random.choice([0.05, 0.5, 0.97]), n_rows)
+        weights = np.exp(random.choice([0, 1, 100]) * random.normal(size=n_rows))
+        weights[1:] *= random.random(n_rows - 1) < random.choice([0.3, 1])
+        groups = random.integers(0, 1 + n_rows // 3, n_rows) if random.random() < 0.5 else None
+        max_samples = [None, 1, 0.03, 0.9, 1.0, "balanced"][random.integers(6)]
+        options = {"max_samples": max_samples, "replace": random.random() < 0.5}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            counts = draws(y, weights, groups, 5, **options)
+        assert counts.any(axis=1).all()
+        assert not counts[:, weights == 0].any()
+        assert options["replace"] or counts.max() == 1

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.utils.class_weight import compute_sample_weight
 
-from fastforest import RandomForestClassifier, tune
+from fastforest import ExtraTreesClassifier, RandomForestClassifier, tune
 from fastforest._forest.settings import Outputs
 from fastforest._tuning.judge import BRIER, Guess, Judge
 
@@ -63,3 +64,12 @@ def test_tuning_keeps_the_classes_balanced(parameters):
     tuned = tune(RandomForestClassifier(random_state=0, **parameters), X, y)
     assert tuned.predict(new[truth]).mean() > 0.5
     assert tuned.max_samples == parameters.get("max_samples", tuned.max_samples)
+
+
+def test_a_forest_without_bags_is_judged_as_it_will_be_fitted():
+    (X, y, _), (new, truth, _) = rare_event(12_000), rare_event(20_000, 1)
+    model = ExtraTreesClassifier(class_weight="balanced", random_state=0)
+    tuned = tune(model, X, y, time_budget=1e-9)
+    weights = compute_sample_weight("balanced", truth)
+    actual = brier_score_loss(truth, tuned.predict_proba(new), sample_weight=weights)
+    assert -tuned.trials_[0]["score"] == pytest.approx(actual, abs=0.015)
