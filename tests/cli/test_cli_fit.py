@@ -165,7 +165,7 @@ def test_every_kind_is_the_librarys(run, houses, kind: str, task: str) -> None:
 def test_the_table_of_kinds_has_every_estimator() -> None:
     offered = {name for kind in KINDS.values() for name in kind.estimators.values()}
     assert offered == {
-        name for name in fastforest.__all__ if hasattr(getattr(fastforest, name), "fit")
+        name for name in fastforest.__all__ if hasattr(getattr(fastforest, name), "predict")
     }
 
 
