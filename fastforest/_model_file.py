@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     """
     subject = f"The file {os.fspath(path)!r}"
     with reporting_damage(subject):
-        document = read_document(path, mmap, subject)
+        version, document = read_document(path, mmap, subject)
         name, parameters, extras = (document[key] for key in ("estimator", "parameters", "extras"))
         if name not in ESTIMATORS:
             raise _unknown(subject, f"the estimator {name!r}")
@@ -42,7 +42,7 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
         require(all(is_extra(key, kind) for key in extras), "an attribute's name is reserved")
         model = kind(**parameters)
         model._check_parameters()
-        model._restore_fit(decode_fitted(document), extras)
+        model._restore_fit(decode_fitted(document, version), extras)
     return model
 
 

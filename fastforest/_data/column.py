@@ -30,10 +30,10 @@ class UnusableColumnError(ValueError, TypeError):
 class Column(NamedTuple):
     """Row i holds `values[i]`, or `values[codes[i]]` if there are codes; code -1 is missing.
 
-    Numbers have a native dtype, or are Python objects where no dtype holds them. Times are
-    datetime64 in UTC or timedelta64. Text is `str` objects or a NumPy string dtype. A value is
-    missing if it is NaN, NaT or None, or is marked in `missing`. With codes, `values` may have
-    repeated and unused entries.
+    Numbers have a native dtype, float16 included, or are Python objects where none holds them.
+    Times are datetime64 in UTC or timedelta64. Text is `str` objects or a NumPy string dtype.
+    A value is missing if it is NaN, NaT or None, or is marked in `missing`. With codes, `values`
+    may have repeated and unused entries.
     """
 
     content: Content
@@ -93,5 +93,13 @@ def missing_rows(column: Column) -> np.ndarray | None:
 
 
 def is_all_missing(column: Column) -> bool:
-    missing = missing_rows(column)
-    return missing is not None and bool(missing.all())
+    """Most columns are ruled out by their first rows."""
+    head = slice(FEW_VALUES)
+    if column.codes is None:
+        marks = None if column.missing is None else column.missing[head]
+        first_rows = Column(column.content, column.values[head], marks)
+    else:
+        first_rows = column._replace(codes=column.codes[head])
+    return all(
+        missing is not None and missing.all() for missing in map(missing_rows, (first_rows, column))
+    )

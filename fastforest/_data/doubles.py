@@ -51,6 +51,8 @@ def to_doubles(column: Column) -> Doubles:
         values, residual = _split_times(values)
     elif kind == "O":
         values, residual = _split_objects(values)
+    elif values.dtype == np.float16:
+        values = values.astype(np.float32)
     elif kind != "f" and not fits_double(values):
         values, residual = _split_integers(values)
     if missing is not None:

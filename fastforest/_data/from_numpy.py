@@ -29,7 +29,8 @@ def read_numpy(array: np.ndarray) -> Column:
         return _read_masked(array)
     kind = array.dtype.kind
     if kind in "fiub":
-        return Column("number", native_numbers(array))
+        # Levels are matched at their own precision, so float16 is widened later, by `to_doubles`.
+        return Column("number", array if array.dtype == np.float16 else native_numbers(array))
     if kind in "mM":
         return Column("datetime" if kind == "M" else "duration", native_times(array))
     if kind == "U":

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from .column import Column, categorical_column, empty_column, text_column, unusable
+from .distinct import factorize
 from .from_numpy import read_decimals, read_numpy, read_objects
-from .levels import factorize
 
 # Hashing text takes several queries of 60 to 90 microseconds each: as long as listing this many.
 LISTED_ROWS = 2048

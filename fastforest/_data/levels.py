@@ -1,84 +1,30 @@
-"""Finding a column's distinct values, and matching later values against them."""
+"""The levels that a model knows of a column, and matching later values against them."""
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .column import FEW_VALUES, Column, Content, expand, missing_rows
-from .doubles import LARGEST_EXACT_INTEGER, nanoseconds_per_tick
+from .column import FEW_VALUES, Column, Content, expand
+from .distinct import factorize, find_levels
+from .doubles import nanoseconds_per_tick
 from .from_numpy import exact_numbers
 
 UNSEEN_CODE = 0
 MISSING_CODE = 1
 FIRST_LEVEL_CODE = 2
 
-# Long columns go in blocks, whose 8-byte temporaries stay in the cache.
-_BLOCK_ROWS = 2**16
-
-
-def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values and each value's int32 position in them. No gaps allowed."""
-    codes = np.empty(len(values), np.int32)
-    if values.dtype.kind == "O":
-        items = values.tolist()
-        # Python's sort, which knows a list of strings when it sees one, beats NumPy's on objects.
-        order = np.array(sorted(range(len(items)), key=items.__getitem__), np.intp)
-        ordered, is_new = values[order], np.ones(len(items), bool)
-        is_new[1:] = ordered[1:] != ordered[:-1]
-        codes[order] = np.cumsum(is_new) - 1
-        return ordered[is_new], codes
-
-    blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(values), _BLOCK_ROWS)]
-    span = _narrow_span(values, blocks)
-    if span is None:
-        distinct = np.unique(values)
-        for block in blocks:
-            codes[block] = np.searchsorted(distinct, values[block])
-        return distinct, codes
-
-    seen = np.zeros(len(span), bool)
-    for block in blocks:
-        offsets = values[block].astype(np.intp) - span.start
-        seen[offsets] = True
-        codes[block] = offsets
-    if not seen.all():
-        ranks = np.cumsum(seen, dtype=np.int32) - 1
-        for block in blocks:
-            codes[block] = ranks[codes[block]]
-    return (np.flatnonzero(seen) + span.start).astype(values.dtype), codes
-
-
-def _narrow_span(values: np.ndarray, blocks: list[slice]) -> range | None:
-    """The range of the values, if they are whole and so close that a table can replace a sort."""
-    kind = values.dtype.kind
-    if kind not in "fiub" or len(values) == 0:
-        return None
-    low, high = values.min().item(), values.max().item()
-    if max(-low, high) > LARGEST_EXACT_INTEGER or high - low > min(4 * len(values), 2**24):
-        return None
-    if kind == "f" and any((values[block] != np.floor(values[block])).any() for block in blocks):
-        return None
-    return range(int(low), int(high) + 1)
-
-
-def find_levels(column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted values that occur, and each row's int32 position in them (-1 for missing)."""
-    if column.codes is not None:
-        unused = np.ones(len(column.values) + 1, bool)
-        unused[column.codes] = False
-        skipped = unused[:-1] if column.missing is None else unused[:-1] | column.missing
-        levels, positions = find_levels(Column(column.content, column.values, skipped))
-        return levels, np.append(positions, np.int32(-1))[column.codes]
-    missing = missing_rows(column)
-    if missing is None:
-        return factorize(column.values)
-    codes = np.full(len(missing), -1, np.int32)
-    levels, codes[~missing] = factorize(column.values[~missing])
-    return levels, codes
+FEW_LEVELS = 20
+"""A column with no more keeps them all, so that a toy table is learnt exactly."""
+LEAST_ROWS = 3
+"""In any other column, a level with fewer training rows is read as unseen. It is counted in the
+table: counted in each bag, products with three rows each kept 0.37 of an R2 of 0.82."""
+TOLERATED_SHARE = 0.2
+"""Of a batch's values: this many more may be new than training suggests, without a warning."""
 
 
 def level_keys(values: np.ndarray) -> list[Any]:
@@ -92,12 +38,19 @@ def level_keys(values: np.ndarray) -> list[Any]:
 
 
 class Levels:
-    """The fitted levels of one column, in the order of their codes."""
+    """The fitted levels of one column, in the order of their codes.
 
-    def __init__(self, values: np.ndarray) -> None:
+    `counts` is the training rows of each, if known, and `n_dropped` those of levels not kept.
+    """
+
+    def __init__(
+        self, values: np.ndarray, counts: np.ndarray | None = None, n_dropped: int = 0
+    ) -> None:
         self.values = values.astype(object if values.dtype.kind == "U" else values.dtype)
         self.values.flags.writeable = False
+        self.counts, self.n_dropped = counts, n_dropped
         self.content: Content = _content_of(self.values)
+        self._rounded: dict[type, dict[float, int]] = {}
 
     @classmethod
     def in_given_order(cls, column: Column) -> Levels:
@@ -107,13 +60,52 @@ class Levels:
         return cls(column.values[np.sort(first_rows[distinct >= 0])])
 
     @classmethod
-    def joined(cls, parts: list[Levels]) -> Levels:
-        """The sorted levels that any of `parts` has."""
+    def joined(cls, parts: list[Levels]) -> tuple[Levels, list[np.ndarray]]:
+        """The sorted levels that any of `parts` has, and the new code of each part's old ones."""
         arrays = [part.values for part in parts if len(part.values)] or [parts[0].values]
-        if arrays[0].dtype.kind not in "mM" and len({array.dtype for array in arrays}) > 1:
-            # NumPy would join integers and floats by rounding the integers.
-            arrays = [exact_numbers([item for array in arrays for item in array.tolist()])]
-        return cls(factorize(np.concatenate(arrays))[0])
+        joined = cls(_distinct_values(arrays))
+        codes = [joined.encode(Column(part.content, part.values)) for part in parts]
+        counts = [part.counts for part in parts if part.counts is not None]
+        if len(counts) == len(parts):
+            totals = np.bincount(np.concatenate(codes), np.concatenate(counts), joined.n_codes)
+            joined.counts = totals[FIRST_LEVEL_CODE:].astype(np.int64)
+            joined.n_dropped = sum(part.n_dropped for part in parts)
+        fixed = np.array([UNSEEN_CODE, MISSING_CODE], np.int32)
+        return joined, [np.concatenate([fixed, each]) for each in codes]
+
+    @property
+    def n_codes(self) -> int:
+        return FIRST_LEVEL_CODE + len(self.values)
+
+    def are_common(self) -> np.ndarray:
+        """Marks the levels that have enough rows to be learnt from."""
+        if self.counts is None or len(self.values) <= FEW_LEVELS:
+            return np.ones(len(self.values), bool)
+        return self.counts >= LEAST_ROWS
+
+    def subset(self, kept: np.ndarray) -> tuple[Levels, np.ndarray]:
+        """The marked levels, and the new code of each old one."""
+        codes = np.cumsum(kept, dtype=np.int32) + (FIRST_LEVEL_CODE - 1)
+        codes = np.concatenate([[UNSEEN_CODE, MISSING_CODE], codes * kept], dtype=np.int32)
+        if self.counts is None:
+            return Levels(self.values[kept]), codes
+        n_dropped = self.n_dropped + int(self.counts[~kept].sum())
+        return Levels(self.values[kept], self.counts[kept], n_dropped), codes
+
+    @cached_property
+    def unseen_share(self) -> float:
+        """The share of training values that would be unseen, had their own row been left out."""
+        if self.counts is None:
+            return 0.0
+        is_pooled = self.n_dropped or len(self.values) > FEW_LEVELS
+        at_risk = self.counts[self.counts <= (LEAST_ROWS if is_pooled else 1)]
+        total = self.n_dropped + self.counts.sum(dtype=float)
+        return (self.n_dropped + at_risk.sum(dtype=float)) / total if total else 1.0
+
+    def are_surprising(self, n_unseen: int, n_values: int) -> bool:
+        """Whether so many unseen values are three standard deviations past what is tolerated."""
+        share = min(1.0, self.unseen_share + TOLERATED_SHARE)
+        return n_unseen > n_values * share + 3 * math.sqrt(n_values * share * (1 - share))
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
@@ -131,16 +123,50 @@ class Levels:
         if rows is not None:
             keys.append(None)  # Where row code -1 lands.
         codes = np.fromiter(map(self._codes.get, keys, repeat(UNSEEN_CODE)), np.int32, len(keys))
+        if self.content == "number" and len(unseen := np.flatnonzero(codes == UNSEEN_CODE)):
+            codes[unseen] = self._match_across_widths(values[unseen])
         if missing is not None:
             codes[: len(missing)][missing] = MISSING_CODE
         return codes if rows is None else codes[rows]
 
-    def positions(self, column: Column) -> np.ndarray:
-        """Each row's place in the order of the levels; NaN if missing or unseen."""
-        positions = self.encode(column).astype(np.float32)  # Exact up to 2**24.
-        positions -= FIRST_LEVEL_CODE
-        positions[positions < 0] = np.nan
-        return positions
+    def _match_across_widths(self, numbers: np.ndarray) -> np.ndarray:
+        """The code of the one level that is each number rounded, or that rounds to it."""
+        dtypes = {numbers.dtype.type, self.values.dtype.type}
+        width = np.float16 if np.float16 in dtypes else np.float32
+        if width not in self._rounded:
+            keys, first, counts = np.unique(
+                _rounded(self.values, width), return_index=True, return_counts=True
+            )
+            is_clear = (counts == 1) & np.isfinite(keys)
+            codes = FIRST_LEVEL_CODE + first[is_clear]
+            self._rounded[width] = dict(zip(keys[is_clear].tolist(), codes.tolist(), strict=True))
+        keys = _rounded(numbers, width)
+        found = map(self._rounded[width].get, keys.tolist(), repeat(UNSEEN_CODE))
+        codes = np.fromiter(found, np.int32, len(keys))
+        levels = self.values.take(codes - FIRST_LEVEL_CODE, mode="clip")
+        is_match = (numbers == keys) | (levels == keys)
+        if width not in dtypes:  # it may have been widened on its way; a whole number is itself
+            is_match &= keys != np.floor(keys)
+        return codes * is_match
+
+
+def _rounded(numbers: np.ndarray, width: type) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return numbers.astype(np.float64).astype(width).astype(np.float64)
+
+
+def _distinct_values(arrays: list[np.ndarray]) -> np.ndarray:
+    """Sorted. A narrow float is left out where it is a wider level rounded."""
+    dtypes = sorted({array.dtype for array in arrays}, key=lambda each: (-each.itemsize, each.str))
+    if dtypes[0].kind in "mM" or len(dtypes) == 1:
+        return factorize(np.concatenate(arrays))[0]
+    values = arrays[0][:0]
+    for dtype in dtypes:
+        more = np.concatenate([array for array in arrays if array.dtype == dtype])
+        more = more[Levels(values).encode(Column("number", more)) == UNSEEN_CODE]
+        # NumPy would join integers and floats by rounding the integers.
+        values = factorize(exact_numbers(values.tolist() + more.tolist()))[0]
+    return values
 
 
 def _content_of(values: np.ndarray) -> Content:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
@@ -12,16 +12,22 @@ from scipy import sparse
 
 from .column import FEW_ROWS, UnusableColumnError
 from .doubles import LARGEST_EXACT_INTEGER, fits_double
-from .features import NUMBER, Feature, Kind, infer_feature, read_feature
+from .features import EMPTY, NUMBER, Feature, Kind, infer_feature, no_values, read_feature
 from .from_numpy import native_numbers
 from .from_sparse import read_sparse
-from .levels import FIRST_LEVEL_CODE
 from .limits import check_code_count, check_level_count, check_shape
 from .selection import check_unique, chosen_categories, match_columns
 from .state import State, decode_schema, encode_schema
 from .table import Name, Table, as_table
 from .union import check_same_names, join_features
 from .values import Values, collect_columns
+
+Recoding = dict[int, np.ndarray]
+"""For each category column whose codes change, the new code of each old one."""
+
+PLAIN_KINDS = frozenset({"number", "empty"})
+SCANNED_CELLS = 1 << 20
+"""Of a matrix at a time, in the search for its empty columns."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,13 +43,18 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, X: Any, categorical_features: Any = "from_dtype", like: Schema | None = None
+        cls,
+        X: Any,
+        categorical_features: Any = "from_dtype",
+        like: Schema | None = None,
+        keep_rare: bool = False,
     ) -> tuple[Schema, Values]:
         """The schema of training data, and its values.
 
         With `like`, the columns are that schema's, in its order and under its names. Its categories
         stay categories, and a column with no values keeps its kind. The other kinds and all the
-        levels come from X; `union` reconciles the two.
+        levels come from X; `union` reconciles the two. Rare levels are read as unseen, unless
+        `keep_rare` says that X is only a part of the table.
         """
         table = _feature_table(X)
         names = table.names if like is None else like.names
@@ -61,7 +72,7 @@ class Schema:
             return cls(names, (NUMBER,) * n_columns), read_sparse(X)
         is_plain = not chosen and (like is None or like.takes_plain_arrays)
         if is_plain and (matrix := _plain_matrix(table, positions)) is not None:
-            return cls(names, (NUMBER,) * n_columns), matrix
+            return cls(names, _matrix_features(matrix)), matrix
 
         features, pairs, typed = [], [], table.names is not None
         for j, position in enumerate(positions):
@@ -72,19 +83,28 @@ class Schema:
                 feature, pair = infer_feature(column, is_category, typed, earlier)
             except UnusableColumnError as error:
                 raise error.about(f"Column {_label(names, j)!r}") from None
-            if feature.levels is not None:
-                check_level_count(len(feature.levels.values), _label(names, j))
             features.append(feature)
             pairs.append(pair)
-        return cls(names, tuple(features)), collect_columns(pairs)
+        schema = cls(names, tuple(features))
+        if not keep_rare:
+            schema, recoding = schema.without_rare_levels()
+            for j, codes in recoding.items():
+                pairs[j] = codes.take(pairs[j][0]), None
+        for j, levels in enumerate(schema.levels):
+            if levels is not None:
+                check_level_count(len(levels), _label(names, j))
+        return schema, collect_columns(pairs)
 
-    def read(self, X: Any, owner: str) -> Values:
-        """The values of new data, read as in training. `owner` names the estimator in errors."""
+    def read(self, X: Any, owner: str, is_training: bool = False) -> Values:
+        """The values of X, read as in training. `owner` names the estimator in errors.
+
+        Unless it `is_training` data, a column with far more new levels than usual gets a warning.
+        """
         table = _feature_table(X)
         positions = match_columns(table, self.names, self.n_columns, owner)
         if sparse.issparse(X):
             if not self.takes_plain_arrays:
-                j = next(j for j, kind in enumerate(self.kinds) if kind != "number")
+                j = next(j for j, kind in enumerate(self.kinds) if kind not in PLAIN_KINDS)
                 raise ValueError(
                     f"{owner} was fitted with {self.features[j].describe()} in column "
                     f"{self.labels[j]!r}, which sparse X cannot hold. Pass dense data."
@@ -98,26 +118,39 @@ class Schema:
         pairs, typed = [], table.names is not None
         read_text = table.read_text or table.read_column
         try:
-            for feature, position in zip(self.features, positions, strict=True):
-                read = read_text if feature.content == "text" else table.read_column
-                pairs.append(read_feature(feature, read(position), typed))
+            for feature, label, position in zip(self.features, self.labels, positions, strict=True):
+                if feature.kind == "empty":
+                    pairs.append(no_values(table.shape[0]))
+                    continue
+                column = (read_text if feature.content == "text" else table.read_column)(position)
+                pairs.append(read_feature(feature, column, typed, None if is_training else label))
         except UnusableColumnError as error:
             raise error.about(f"Column {_label(self.names or table.names, len(pairs))!r}") from None
         return collect_columns(pairs)
 
-    @classmethod
-    def union(cls, schemas: Sequence[Schema]) -> tuple[Schema, list[dict[int, np.ndarray]]]:
-        """The schema with every level of `schemas`, and how each one's codes change.
+    def with_levels(self, kept: Mapping[int, np.ndarray]) -> tuple[Schema, Recoding]:
+        """The schema with only the marked levels of these category columns."""
+        features, recoding = list(self.features), {}
+        for j, marks in kept.items():
+            if (levels := features[j].levels) is not None and not marks.all():
+                levels, recoding[j] = levels.subset(marks)
+                features[j] = Feature("category", levels)
+        return Schema(self.names, tuple(features)) if recoding else self, recoding
 
-        Each input gets {column: new code of each old code}, for the columns where those differ.
-        """
+    def without_rare_levels(self) -> tuple[Schema, Recoding]:
+        levels = enumerate(feature.levels for feature in self.features)
+        return self.with_levels({j: each.are_common() for j, each in levels if each is not None})
+
+    @classmethod
+    def union(cls, schemas: Sequence[Schema]) -> tuple[Schema, list[Recoding]]:
+        """The schema with every level of `schemas`, and how each one's codes change."""
         if not schemas:
             raise ValueError("There are no schemas to join. Pass at least one.")
         first = schemas[0]
         for other in schemas[1:]:
             check_same_names(first.names, first.n_columns, other.names, other.n_columns)
         features = []
-        recodings: list[dict[int, np.ndarray]] = [{} for _ in schemas]
+        recodings: list[Recoding] = [{} for _ in schemas]
         for j, parts in enumerate(zip(*(schema.features for schema in schemas), strict=True)):
             feature, changes = join_features(parts, _label(first.names, j))
             features.append(feature)
@@ -170,8 +203,8 @@ class Schema:
         if self.takes_plain_arrays:  # thousands of columns would cost a small fit a tenth
             return np.frombuffer(bytes(4 * self.n_columns), np.int32)
         counts = [
-            len(levels) + FIRST_LEVEL_CODE if levels is not None and kind == "category" else 0
-            for kind, levels in zip(self.kinds, self.levels, strict=True)
+            each.levels.n_codes if each.levels is not None and each.kind == "category" else 0
+            for each in self.features
         ]
         check_code_count(sum(counts))
         array = np.array(counts, np.int32)
@@ -181,7 +214,7 @@ class Schema:
     @cached_property
     def takes_plain_arrays(self) -> bool:
         """Whether a 2-D float array of the right width can go to the kernels as it is."""
-        return self.features.count(NUMBER) == self.n_columns or set(self.kinds) == {"number"}
+        return self.features.count(NUMBER) == self.n_columns or set(self.kinds) <= PLAIN_KINDS
 
     @cached_property
     def plain_row_shape(self) -> tuple[int] | None:
@@ -210,6 +243,18 @@ def _plain_matrix(table: Table, positions: Sequence[int]) -> np.ndarray | None:
     if matrix is None or matrix.dtype.kind not in "fiub" or positions != range(table.shape[1]):
         return None
     return native_numbers(matrix) if fits_double(matrix) else None
+
+
+def _matrix_features(matrix: np.ndarray) -> tuple[Feature, ...]:
+    empty = np.flatnonzero(matrix[0] != matrix[0])
+    start, size = 1, 1
+    while len(empty) and start < len(matrix):
+        empty = empty[np.isnan(matrix[start : start + size, empty]).all(axis=0)]
+        start, size = start + size, min(8 * size, 1 + SCANNED_CELLS // (1 + len(empty)))
+    features = [NUMBER] * matrix.shape[1]
+    for j in empty.tolist():
+        features[j] = EMPTY
+    return tuple(features)
 
 
 def _few_rows(table: Table, positions: Sequence[int]) -> np.ndarray | None:

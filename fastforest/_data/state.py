@@ -24,7 +24,7 @@ from .table import Name, plain_names
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 # A kind is stored as its position here, so new ones go at the end.
-_KINDS: tuple[Kind, ...] = ("number", "datetime", "duration", "category", "ordered")
+_KINDS: tuple[Kind, ...] = ("number", "datetime", "duration", "category", "ordered", "empty")
 _NUMBER_DTYPES = frozenset(np.dtype(code).name for code in "?bhiqBHIQefd")
 _TIME_DTYPE = re.compile(r"(datetime|timedelta)64\[([1-9]\d{0,8})?[A-Za-z]{1,2}\]")
 # Fixed-width strings are padded, so without a cap a damaged width could claim any memory.
@@ -64,6 +64,9 @@ def encode_schema(names: tuple[Name, ...] | None, features: tuple[Feature, ...])
     for j, feature in enumerate(features):
         if feature.levels is not None:
             levels[str(j)], parts = encode_values(feature.levels.values)
+            if feature.levels.counts is not None:
+                counts = np.append(feature.levels.counts, feature.levels.n_dropped)
+                parts["counts"] = counts.astype(np.min_scalar_type(counts.max()))
             arrays.update({f"levels.{j}.{key}": part for key, part in parts.items()})
     return {"names": None if names is None else list(names), "levels": levels}, arrays
 
@@ -82,7 +85,8 @@ def decode_schema(
         _require(len(meta["levels"]) == len(with_levels), "the kinds and the levels disagree")
         for j in with_levels:
             values = _decode_values(meta["levels"][str(j)], arrays, f"levels.{j}.")
-            features[j] = Feature(features[j].kind, _checked_levels(values, features[j].kind))
+            levels = _checked_levels(values, arrays.get(f"levels.{j}.counts"), features[j].kind)
+            features[j] = Feature(features[j].kind, levels)
         return _checked_names(meta["names"], len(features)), tuple(features)
 
 
@@ -143,9 +147,14 @@ def _decode_values(meta: Any, arrays: Mapping[str, np.ndarray], prefix: str = ""
     return np.array(texts, dtype=f"U{width}")
 
 
-def _checked_levels(values: np.ndarray, kind: Kind) -> Levels:
+def _checked_levels(values: np.ndarray, counts: np.ndarray | None, kind: Kind) -> Levels:
     _require(len(values) <= MAX_LEVELS, "a column has too many levels")
     levels = Levels(native_times(values) if values.dtype.kind in "mM" else values)
+    if counts is not None:
+        fits = isinstance(counts, np.ndarray) and counts.shape == (len(values) + 1,)
+        _require(fits and counts.dtype.kind == "u", "the levels and their counts disagree")
+        _require(counts.max() < 2**53, "a level has too many rows")
+        levels.counts, levels.n_dropped = counts[:-1].astype(np.int64), int(counts[-1])
     keys = level_keys(levels.values)
     _require(all(key is not None and key == key for key in keys), "a level is a missing value")
     if kind == "category":

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from .column import Column, UnusableColumnError
+from .distinct import find_levels
 from .doubles import to_doubles
-from .levels import find_levels
 from .limits import MAX_CLASSES
 from .table import Table, as_table, parse_numbers
 
@@ -36,8 +36,6 @@ def read_labels(
                 f"y has {n_classes:,} classes or more, and the limit over all outputs is "
                 f"{MAX_CLASSES:,}. Merge rare classes, or use a regressor if y is a quantity."
             )
-        if table.matrix is not None and table.matrix.dtype == np.float16:
-            labels = labels.astype(np.float16)  # Reading widened them.
         classes.append(labels)
         if n_outputs == 1:
             codes = positions.reshape(-1, 1)

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .column import Column
 from .features import Feature
-from .levels import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE, Levels, level_keys
+from .levels import FIRST_LEVEL_CODE, Levels, level_keys
 from .limits import check_level_count
 from .table import Name
 
@@ -37,8 +36,9 @@ def check_same_names(
 
 def join_features(parts: Sequence[Feature], label: str) -> tuple[Feature, dict[int, np.ndarray]]:
     """One feature for all `parts`, and {part: new code of each old code} where codes change."""
-    first = next((part for part in parts if part.content != "empty"), parts[0])
-    for part in parts:
+    filled = {index: part for index, part in enumerate(parts) if part.kind != "empty"}
+    first = min(filled.values(), key=lambda part: part.content == "empty", default=parts[0])
+    for part in filled.values():
         if part.kind != first.kind or part.content not in (first.content, "empty"):
             raise ValueError(
                 f"Column {label!r} holds {first.describe()} in one model and {part.describe()} in "
@@ -46,7 +46,7 @@ def join_features(parts: Sequence[Feature], label: str) -> tuple[Feature, dict[i
             )
     if first.levels is None:
         return first, {}
-    all_levels = [part.levels for part in parts if part.levels is not None]
+    all_levels = [part.levels for part in filled.values() if part.levels is not None]
     if first.kind == "ordered":
         order = level_keys(first.levels.values)
         if any(level_keys(levels.values) != order for levels in all_levels):
@@ -56,14 +56,12 @@ def join_features(parts: Sequence[Feature], label: str) -> tuple[Feature, dict[i
             )
         return first, {}
 
-    joined = Levels.joined(all_levels)
+    joined, new_codes = Levels.joined(all_levels)
     check_level_count(len(joined.values), label)
     changes = {}
-    for index, levels in enumerate(all_levels):
-        codes = joined.encode(Column(levels.content, levels.values))
-        if (codes < FIRST_LEVEL_CODE).any():  # A far date overflowed in another model's unit.
+    for index, codes in zip(filled, new_codes, strict=True):
+        if (codes[FIRST_LEVEL_CODE:] < FIRST_LEVEL_CODE).any():  # A far date overflowed.
             raise ValueError(f"Column {label!r} has levels in different units. Give it one unit.")
-        codes = np.concatenate(([UNSEEN_CODE, MISSING_CODE], codes), dtype=np.int32)
         if (codes != np.arange(len(codes))).any():
             changes[index] = codes
     return Feature("category", joined), changes

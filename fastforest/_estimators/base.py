@@ -20,6 +20,7 @@ from fastforest._forest.aggregation import as_table, each_leaf
 from fastforest._forest.coding import fingerprint
 from fastforest._forest.forest import Forest
 from fastforest._forest.paths import decision_paths
+from fastforest._forest.recoding import without_unused_levels
 from fastforest._forest.settings import FORMULAS, Outputs
 from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
@@ -79,7 +80,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         schema, values = Schema.infer(X, self.categorical_features, like=like)
         if like is not None:
             schema = Schema.union([like, schema])[0]
-            values = schema.read(X, type(self).__name__)
+            values = schema.read(X, type(self).__name__, is_training=True)
         count = n_rows(values)
         classes, targets = self._read_targets(y, count)
         weights, group_codes = read_weights(sample_weight, count), read_groups(groups, count)
@@ -106,6 +107,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         extras: Mapping[str, Any] | None = None,
     ) -> Self:
         """Replaces the whole fitted state in one step. `extras` are further fitted attributes."""
+        forest, schema = without_unused_levels(forest, schema)
         state: dict[str, Any] = {"_forest": forest, "_schema": schema, "_classes": classes}
         state |= {"n_features_in_": schema.n_columns, "n_outputs_": len(forest.outputs.sizes)}
         if schema.feature_names is not None:

@@ -83,12 +83,12 @@ class Persistent:
     def __setstate__(self, state: dict[str, Any]) -> None:
         subject = f"The pickled {type(self).__name__}"
         with reporting_damage(subject):
-            check_version(state["version"], subject)
+            version = check_version(state["version"], subject)
             attributes = default_parameters(library_class(type(self))) | state["attributes"]
             vars(self).update(attributes)
             if (fit := state["fit"]) is not None:
                 adopted = {name: attributes[name] for name in fit["adopted"]}
-                self._restore_fit(decode_fitted(fit), adopted)
+                self._restore_fit(decode_fitted(fit, version), adopted)
 
 
 def library_class(kind: type) -> type:

@@ -10,7 +10,6 @@ from fastforest._data.targets import LARGEST_TARGET
 from fastforest._estimators.combining import ForestRegressor
 from fastforest._estimators.examples import Examples
 from fastforest._estimators.out_of_bag import Scoring, own_trees
-from fastforest._forest.aggregation import as_table
 from fastforest._forest.calibration import Calibration, measure_strains
 from fastforest._forest.forest import Forest
 from fastforest._forest.growing import grow_trees
@@ -125,9 +124,9 @@ class QuantileForestRegressor(ForestRegressor):
         return super()._fit_examples(examples, grow)
 
     def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
-        table, targets = as_table(examples.training.values), examples.training.targets[:, 0]
+        values, targets = examples.training.values, examples.training.targets[:, 0]
         residents, order = find_residents(
-            forest, table, targets, examples.sample_weight, self.n_jobs
+            forest, values, targets, examples.sample_weight, self.n_jobs
         )
         return super()._study(forest, examples) | {
             "_targets_": residents.targets,

@@ -22,20 +22,14 @@ LEAF, UNDEFINED = -1, -2
 
 
 class TreeView:
-    """A read-only copy in preorder. On a category, `threshold` cuts the tree's order of levels."""
+    """A read-only copy in preorder. On a category, `threshold` cuts an order of its levels."""
 
     def __init__(self, forest: Forest, schema: Schema) -> None:
         self._forest, self._schema = forest, schema
         self._tree, self._outputs = forest.trees[0], forest.outputs
         table = describe(self._tree, self._outputs)
         assert table.values is not None
-        is_split = table.sources >= 0
-
-        def at_splits(values: np.ndarray, at_leaves: int) -> np.ndarray:
-            spread = np.full(len(is_split), at_leaves, values.dtype)
-            spread[is_split] = values[table.sources[is_split]]
-            return spread
-
+        self._sources, is_split, at_splits = table.sources, table.sources >= 0, self.at_splits
         self.node_count = self.capacity = len(is_split)
         self.n_leaves, self.max_depth = len(self._tree.counts), table.depth
         self.n_features, self.n_outputs = len(forest.n_codes), len(self._outputs.sizes)
@@ -59,6 +53,13 @@ class TreeView:
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
+
+    def at_splits(self, values: np.ndarray, at_leaves: int) -> np.ndarray:
+        """A value for each of the tree's splits, spread over the nodes here."""
+        is_split = self._sources >= 0
+        spread = np.full(len(is_split), at_leaves, values.dtype)
+        spread[is_split] = values[self._sources[is_split]]
+        return spread
 
     def apply(self, X: Any) -> np.ndarray:
         table = as_table(self._schema.read(X, "tree_"))

@@ -156,7 +156,7 @@ class Nursery:
         planter = self.new_grower()
         tasks = [planter.plant(seed, rows, draws, self.bag_weights(rows, draws))]
         small = len(rows) // (BRANCHES_PER_THREAD * n_threads)
-        splits: list[np.ndarray] = []
+        branches: list[tuple[np.ndarray, np.ndarray]] = []
 
         def size(task: dict[str, Any]) -> int:
             return task["stop"] - task["start"]
@@ -168,14 +168,15 @@ class Nursery:
                 n_threads,
                 self.cancel,
             )
-            splits.extend(found for found, _ in results)
-            return [child for _, children in results for child in children]
+            branches.extend((splits, orders) for splits, orders, _ in results)
+            return [child for *_, children in results for child in children]
 
         for _ in range(32):  # a tree that only ever sheds a few rows cannot be shared
             large = [task for task in tasks if size(task) > small]
             tasks = [task for task in tasks if size(task) <= small] + advance(large, True)
         advance(tasks, False)
-        parts = map_on_threads(planter.harvest, [np.concatenate(splits)], 1, self.cancel)
+        joined = tuple(map(np.concatenate, zip(*branches, strict=True)))
+        parts = map_on_threads(lambda found: planter.harvest(*found), [joined], 1, self.cancel)
         return self.finish(parts[0])
 
     def bag_weights(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
@@ -191,7 +192,7 @@ class Nursery:
 
     def finish(self, parts: tuple[Any, ...]) -> Tree:
         """Puts a tree back in the caller's units, and prunes it."""
-        root, nodes, exact, orders, labels, values, weights, counts, impurities = parts
+        root, nodes, exact, orders, levels, labels, values, weights, counts, impurities = parts
         if exact is not None:
             exact = exact.take(np.argsort(exact["node"]))
         if self.target_unit != 1:
@@ -201,7 +202,7 @@ class Nursery:
         if len(counts) >= NARROWED_LEAVES:
             weights, counts = narrowed(weights), narrowed(counts)
         values = values.reshape(-1, self.width)
-        tree = Tree(root, nodes, exact, orders, labels, values, weights, counts, None)
+        tree = Tree(root, nodes, exact, orders, levels, labels, values, weights, counts, None)
         if impurities is not None:
             tree = tree.with_impurities(impurities)
             if self.impurity_unit != 1:

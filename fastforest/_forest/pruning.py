@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 
+from fastforest._forest.orders import without_unused_orders
 from fastforest._forest.settings import Outputs
 from fastforest._forest.statistics import describe
 from fastforest._forest.tree import Tree
@@ -45,12 +46,14 @@ def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
         nodes,
         exact if exact is not None and len(exact) else None,
         tree.orders,
+        tree.levels,
         labels,
         values,
         table.weights[leaves],
         table.counts[leaves],
         None,
     )
+    pruned = without_unused_orders(pruned)
     if outputs.of_classes:
         return pruned
     return pruned.with_impurities(table.impurities[stored] * len(outputs.sizes))

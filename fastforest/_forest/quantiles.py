@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._forest.aggregation import each_leaf, for_blocks
+from fastforest._data import Values
+from fastforest._forest.aggregation import for_blocks
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import THREAD_ROWS
 from fastforest._forest.mates import index_mates
 from fastforest._forest.threads import count_threads, map_on_threads
 from fastforest._forest.training import kernel_weights
+from fastforest._forest.training_leaves import training_leaves
 from fastforest._kernels.quantiles import find_quantiles, sum_weights
 from fastforest._kernels.table import Table
 
@@ -33,7 +35,7 @@ def threads_for(n_rows: int, n_jobs: int | None) -> int:
 
 def find_residents(
     forest: Forest,
-    table: Table,
+    values: Values,
     targets: np.ndarray,
     weights: np.ndarray | None,
     n_jobs: int | None,
@@ -44,8 +46,7 @@ def find_residents(
         order = order[weights.take(order) > 0]
         weights = weights.take(order)
         weights = None if weights.min() == weights.max() else kernel_weights(weights)[0]
-    narrowest = np.min_scalar_type(max(len(tree.counts) for tree in forest.trees) - 1)
-    leaves = each_leaf(forest, forest.leaves, table, n_jobs, dtype=narrowest.type)
+    leaves = training_leaves(forest, values, n_jobs)
 
     def sort(of_tree: np.ndarray) -> None:
         of_tree[: len(order)] = of_tree.take(order)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastforest._forest.orders import later_cuts
 from fastforest._forest.settings import Outputs
 from fastforest._forest.tree import Tree
 from fastforest._kernels.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
@@ -62,12 +63,25 @@ def split_features(tree: Tree) -> np.ndarray:
     return (tree.nodes["feature"] & FEATURE_MASK).astype(np.intp)
 
 
+PAST_FLOAT32 = 2.0**128
+"""Where rounding to float32 takes infinity to be."""
+
+
 def split_thresholds(tree: Tree) -> np.ndarray:
-    """In float64. A node that is not exact compares its threshold with a value's float32."""
-    thresholds = tree.nodes["threshold"].astype(np.float64)
+    """For each split, the largest float64 that goes left; on a category, a place in its order."""
+    thresholds = tree.nodes["threshold"].copy()
+    splits, _, places = later_cuts(tree)
+    thresholds[splits] = places + 0.5
+    with np.errstate(over="ignore"):
+        above = np.nextafter(thresholds, np.float32(np.inf)).astype(np.float64)
+    below = np.maximum(thresholds.astype(np.float64), -PAST_FLOAT32)
+    limits = (below + np.minimum(above, PAST_FLOAT32)) / 2
+    # A node compares a value's float32, and one midway between two rounds to the even one.
+    rounds_up = (thresholds.view(np.uint32) & 1).astype(bool)
+    limits = np.where(rounds_up, np.nextafter(limits, -np.inf), limits)
     if tree.exact is not None:
-        thresholds[tree.exact["node"]] = tree.exact["value"]
-    return thresholds
+        limits[tree.exact["node"]] = tree.exact["value"]
+    return limits
 
 
 def missing_goes_left(tree: Tree) -> np.ndarray:

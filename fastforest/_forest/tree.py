@@ -14,7 +14,9 @@ class Tree(NamedTuple):
     exact: np.ndarray | None
     """One `formats.EXACT_THRESHOLD` for each node with the exact flag, sorted by node."""
     orders: np.ndarray | None
-    """For each code of each category column, the number it stands for here; -1 is missing."""
+    """One `formats.ORDER` for each order of levels that a split uses, by column."""
+    levels: np.ndarray | None
+    """The int32 codes that those orders list, end to end."""
     labels: np.ndarray | None
     """For one output of classes: each leaf's only class, or the complement of a row of `values`."""
     values: np.ndarray

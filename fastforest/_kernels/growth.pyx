@@ -1,18 +1,19 @@
 """The Python face of tree growth. It is compiled once for each instruction set."""
 from libc.stdint cimport int8_t, int32_t
+from libc.string cimport memcpy
 
 from .arrays cimport Cancel, address, optional_address, take_array
 from .grow.assembly cimport assemble
 from .grow.builder cimport attach, grow_best_first, grow_depth_first
 from .grow.partition cimport Split
 from .grow.sapling cimport Bag, plant, root_task
-from .memory cimport Buffer, release_all, reserve_zeros
+from .memory cimport Buffer, extend, release_all, reserve_zeros
 from .ranks cimport Ranks
 from .search.state cimport Buffers, Grown, Problem, Rules, Sapling, Task, Workspace
 
 import numpy as np
 
-from .formats import EXACT_THRESHOLD, NODE
+from .formats import EXACT_THRESHOLD, NODE, ORDER
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
 
@@ -105,19 +106,28 @@ cdef class Grower:
         return root_task(&self.sapling)
 
     def grow_branch(self, Grower planter not None, Task task, bint once):
-        """Grows a task of the planter's tree, whole or by one split: (splits, tasks left)."""
+        """Grows a task of the planter's tree, whole or by one split.
+
+        Returns the bytes of its splits and of its orders of levels, and the tasks that are left.
+        """
         cdef Buffers* buffers = &self.work.buffers
         with nogil:
             attach(&self.work, &planter.sapling)
+            buffers.drawn_orders.used = 0
             grow_depth_first(&self.work, task, once)
         tasks = [(<Task*>buffers.tasks.data)[i] for i in range(buffers.tasks.used // sizeof(Task))]
-        return take_array(&buffers.splits, np.uint8), tasks
+        splits = take_array(&buffers.splits, np.uint8)
+        return splits, take_array(&buffers.drawn_orders, np.uint8), tasks
 
-    def harvest(self, splits):
-        """The planted tree, as `grow` gives it, from all its splits with parents first."""
+    def harvest(self, splits, orders):
+        """The planted tree, as `grow` gives it, from its branches' parts with parents first."""
         cdef Py_ssize_t size = len(splits)
         cdef const Split* data = <const Split*>address(splits, np.uint8, size)
         cdef int32_t root
+        memcpy(
+            extend(&self.work.buffers.drawn_orders, len(orders)),
+            address(orders, np.uint8, len(orders)), len(orders),
+        )
         with nogil:
             attach(&self.work, &self.sapling)
             root = assemble(&self.work, data, size // sizeof(Split))
@@ -139,12 +149,13 @@ cdef int grow_whole(Workspace* work, Sapling* sapling, Planting* planting) excep
 
 
 cdef tuple take_tree(int32_t root, Grown* tree):
-    """The first nine fields of a `Tree`."""
+    """The first ten fields of a `Tree`."""
     return (
         root,
         take_array(&tree.nodes, NODE),
         optional_array(&tree.exact, EXACT_THRESHOLD),
-        optional_array(&tree.orders, INT32),
+        optional_array(&tree.orders, ORDER),
+        optional_array(&tree.levels, INT32),
         optional_array(&tree.labels, INT32),
         take_array(&tree.values, FLOAT64),
         take_array(&tree.weights, FLOAT64),

@@ -4,12 +4,19 @@ A tree of n splits is n nodes in left-to-right order, so node i lies between lea
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from .lanes cimport all_ints, floats, ints, ints_equal, ints_if_floats_equal, ints_if_floats_greater
+from .lanes cimport (
+    all_ints,
+    floats,
+    ints,
+    ints_at_least,
+    ints_if_floats_equal,
+    ints_if_floats_greater,
+)
 from .table cimport Exact
 
 cdef struct Node:
     float threshold
-    uint32_t feature  # the column, with the two flags below
+    uint32_t feature  # the column, with the three flags below
     int32_t children[2]  # how far away each child is; 0 is leaf i on the left, i + 1 on the right
 
 cdef struct Nodes:  # one in each lane
@@ -22,12 +29,13 @@ cdef struct ExactThreshold:  # for a node whose cut float32 cannot place
 
 cdef enum:
     FEATURE_MASK = (1 << 24) - 1
+    REORDERED_BIT = 29  # the threshold is an int32, for `reordered_side` in orders.pxd
     EXACT_BIT = 30  # the node has an ExactThreshold, and its own is that one rounded
     MISSING_RIGHT_BIT = 31
 
 
 cdef inline uint32_t goes_right(const Node* node, float value) noexcept nogil:
-    """The side for a value rounded to float32. It holds unless `needs_exact_value`."""
+    """The side for a value rounded to float32. It holds unless `needs_closer_look`."""
     return (value > node.threshold) | ((value != value) & (node.feature >> MISSING_RIGHT_BIT))
 
 
@@ -44,16 +52,17 @@ cdef inline ints lanes_steps(const Nodes* nodes, ints right) noexcept nogil:
     return (nodes.right & right) | (nodes.left & ~right)
 
 
-cdef inline bint needs_exact_value(const Node* node, float value) noexcept nogil:
-    return node.feature & (1U << EXACT_BIT) and value == node.threshold
+cdef inline bint needs_closer_look(const Node* node, float value) noexcept nogil:
+    """Whether the side depends on the full value, or on a later order of levels."""
+    return node.feature & (1U << REORDERED_BIT | <uint32_t>(value == node.threshold) << EXACT_BIT)
 
 
-cdef inline unsigned lanes_needing_exact_values(const Nodes* nodes, floats values) noexcept nogil:
-    """As `needs_exact_value`, with a bit for each lane."""
-    cdef ints flag = all_ints(1 << EXACT_BIT)
-    return ints_equal(
-        ints_if_floats_equal(values, nodes.thresholds, nodes.features & flag, all_ints(0)), flag
+cdef inline unsigned lanes_needing_closer_looks(const Nodes* nodes, floats values) noexcept nogil:
+    """As `needs_closer_look`, with a bit for each lane."""
+    cdef ints flags = all_ints(1 << REORDERED_BIT) | ints_if_floats_equal(
+        values, nodes.thresholds, all_ints(1 << EXACT_BIT), all_ints(0)
     )
+    return ints_at_least(nodes.features & flags, all_ints(1))
 
 
 cdef inline uint32_t exceeds(Exact value, Exact threshold) noexcept nogil:

@@ -26,10 +26,21 @@ from .nodes cimport (
     Node,
     Nodes,
     lanes_going_right,
-    lanes_needing_exact_values,
+    lanes_needing_closer_looks,
     lanes_steps,
 )
-from .sides cimport Leaves, Reader, Source, Splits, exact_side, place_of, sparse_cell, view_tree
+from .orders cimport OrderIndex, index_orders
+from .sides cimport (
+    Leaves,
+    Reader,
+    Source,
+    Splits,
+    closer_side,
+    place_of,
+    sparse_cell,
+    splits_on,
+    view_tree,
+)
 
 import numpy as np
 
@@ -124,15 +135,18 @@ cdef inline ints sides_at(
     if kind is Dense:
         values = as_floats(gather_words(<const uint8_t*>block.values, cells, 1, sizeof(float)))
     cdef ints right = lanes_going_right(nodes, values)
-    cdef unsigned ties = lanes_needing_exact_values(nodes, values)
-    cdef int32_t exact[LANES]
-    if not ties:
+    cdef unsigned unsure = lanes_needing_closer_looks(nodes, values)
+    cdef int32_t sides[LANES]
+    if not unsure:
         return right
-    (<ints*>exact)[0] = right
+    (<ints*>sides)[0] = right
     for i in range(LANES):
-        if ties >> i & 1:
-            exact[i] = -exact_side(trial.source.cells, &trial.splits, at[i], block.rows[places[i]])
-    return (<ints*>exact)[0]
+        if unsure >> i & 1:
+            sides[i] = -closer_side(
+                trial.source.cells, &trial.splits, at[i], (<float*>&values)[i],
+                block.rows[places[i]],
+            )
+    return (<ints*>sides)[0]
 
 
 cdef inline int32_t group_at(const Trial* trial, const Node* node) noexcept nogil:
@@ -140,7 +154,7 @@ cdef inline int32_t group_at(const Trial* trial, const Node* node) noexcept nogi
 
 
 cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noexcept nogil:
-    """Rows with categories are copied to `tile`, with their levels in the tree's order."""
+    """Rows with categories are copied to `tile`, with their levels in the tree's first orders."""
     cdef const Source* source = &trial.source
     cdef Py_ssize_t width = source.n_columns, place, column
     block.values = source.matrix
@@ -149,17 +163,18 @@ cdef inline void locate_rows(const Trial* trial, Block* block, float* tile) noex
         for column in range(0, width if width <= PREFETCHED_COLUMNS else 0, 16):
             prefetch(source.matrix + block.starts[place] + column)
         prefetch(source.matrix + block.starts[place] + width - 1)
-    if not source.n_codes:
+    if trial.splits.orders.lookups == NULL:
         return
     block.values = tile
     for place in range(block.count + 1):
         memcpy(tile + place * width, source.matrix + block.starts[place], width * sizeof(float))
         block.starts[place] = place * width
     for column in range(width):
-        for place in range(block.count + 1 if source.codes[column].count else 0):
-            tile[place * width + column] = place_of(
-                &trial.splits, source.codes[column], tile[place * width + column]
-            )
+        if source.codes[column].count and splits_on(&trial.splits, source.codes[column].category):
+            for place in range(block.count + 1):
+                tile[place * width + column] = place_of(
+                    &trial.splits, source.codes[column], tile[place * width + column]
+                )
 
 
 cdef inline int find_detours(
@@ -313,7 +328,7 @@ cdef int try_rows(
     const Trial* trial, Scratch* scratch, const int32_t* rows, Py_ssize_t n_rows, const kind* like
 ) except -1 nogil:
     cdef char* visits = <char*>reserve(&scratch.visits, trial.n_groups * BLOCK_ROWS)
-    cdef size_t tile_columns = trial.source.n_columns if trial.source.n_codes else 0
+    cdef size_t tile_columns = trial.source.n_columns if trial.source.n_categories else 0
     cdef float* tile = <float*>reserve(&scratch.tile, (BLOCK_ROWS + 1) * tile_columns * 4)
     cdef Detour* detours
     cdef Py_ssize_t start = 0, n_detours, n_passes, first, last, i
@@ -370,7 +385,8 @@ cdef object run_checked(
     cdef Scratch scratch
     cdef Py_ssize_t n_rows = len(rows)
     memset(&scratch, 0, sizeof(scratch))
-    view_tree(tree, reader.source.n_codes, &trial.splits, &trial.leaves)
+    cdef OrderIndex index = index_orders(tree, reader.source.codes, reader.source.n_categories)
+    view_tree(tree, index, &trial.splits, &trial.leaves)
     trial.source, trial.cancelled = reader.source, &cancel.requested
     trial.groups = <const int32_t*>address(groups, np.int32, trial.source.n_columns)
     cdef const int32_t* listed = <const int32_t*>address(rows, np.int32, n_rows)

@@ -11,11 +11,12 @@ cdef struct Feature:
     uint32_t row_byte  # where the key starts in a packed row
     int32_t n_keys
     int32_t zero_key  # sparse: the key of the cells that are not stored
-    int32_t first_code  # categories: where this column starts in a tree's order; otherwise -1
+    int32_t first_code  # categories: where this column starts in a tree's `places`; otherwise -1
     uint8_t row_shift, column_bytes
     uint8_t has_missing
     uint8_t has_float_keys  # in place of ranks; see float_keys.pxd
     uint8_t keys_give_values  # in full: by `values`, or as places in an order of categories
+    uint8_t holds_places  # in a tree's copy: `column` is its own, and packed rows do not apply
     double* values  # of each key; kept where they take little room
 
 cdef struct Entry:  # a stored cell of a sparse column or row

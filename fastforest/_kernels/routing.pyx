@@ -11,7 +11,8 @@ from .arrays cimport address, optional_address
 from .lanes cimport Off, On, bit_length
 from .memory cimport Buffer, release, release_all, reserve
 from .nodes cimport FEATURE_MASK, Node
-from .sides cimport view_tree
+from .orders cimport Codes, OrderIndex, index_orders
+from .sides cimport number_categories, view_tree
 from .table cimport Cells, Table
 from .walk.delivery cimport add_to_lone_row, deliver
 from .walk.state cimport (
@@ -63,18 +64,19 @@ cdef void walk_block(
     cdef Lanes lanes
     cdef const Tree* trees = walk.forest.trees + first
     cdef Py_ssize_t index
-    cdef bint any_exact = False
+    cdef bint looks_closer = False
     cdef Place place = Place(0, 0)
     cdef int steps = max(1, bit_length(trees.splits.count))  # few rows arrive sooner
     lanes.count = 0
     for index in range(n_trees):
         place.lane = index << walk.row_bits
-        any_exact |= trees[index].splits.n_exact > 0
+        looks_closer |= trees[index].splits.n_exact > 0
+        looks_closer |= trees[index].splits.orders.lookup_at != NULL
         if walk.forest.n_categories:
             place.row = place.lane * walk.row_bytes
             order_categories(walk, block, &trees[index], block.tile + place.lane)
         start_lanes(walk, block, first + index, place, &lanes)
-    if any_exact:
+    if looks_closer:
         descend(walk, block, trees, &lanes, steps, <const On*>NULL)
     else:
         descend(walk, block, trees, &lanes, steps, <const Off*>NULL)
@@ -139,7 +141,7 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
 
 
 cdef class Router:
-    """Valid trees, ready to walk. Each has root, nodes, exact, orders, labels and values.
+    """Valid trees, ready to walk. Each has root, nodes, exact, orders, levels, labels and values.
 
     With labels, a leaf's label is a class that gets 1, or the complement of a row of `values`.
     Without, the leaf's own number is that row. Outputs hold the rows from `start` to `stop`.
@@ -147,25 +149,31 @@ cdef class Router:
 
     cdef Forest forest
     cdef Buffer trees, categories
-    cdef object kept
+    cdef list kept
 
     def __cinit__(self, trees, n_codes, Py_ssize_t width):
         cdef Forest* forest = &self.forest
-        cdef Py_ssize_t total = 0, index
-        self.kept = trees = tuple(trees)
-        columns = np.flatnonzero(n_codes)
+        cdef Py_ssize_t index
+        cdef OrderIndex lookups = None
+        cdef Tree* view
+        trees, columns, numbered = tuple(trees), np.flatnonzero(n_codes), number_categories(n_codes)
+        cdef const Codes* codes = <const Codes*>address(numbered, INT32, 2 * len(n_codes))
+        self.kept = [trees]
         forest.n_trees, forest.n_columns = len(trees), len(n_codes)
         forest.n_categories, forest.width = len(columns), width
         forest.trees = <Tree*>reserve(&self.trees, forest.n_trees * sizeof(Tree))
         forest.categories = <Category*>reserve(&self.categories, len(columns) * sizeof(Category))
         for index, column in enumerate(columns):
-            forest.categories[index] = Category(column, total, n_codes[column])
-            total += forest.categories[index].n_codes
+            forest.categories[index] = Category(column, n_codes[column])
         for index, tree in enumerate(trees):
-            view_tree(tree, total, &forest.trees[index].splits, &forest.trees[index].leaves)
-            forest.trees[index].is_pure = tree.labels is not None and len(tree.values) == 0
-            if forest.trees[index].splits.count == 0:
-                forest.trees[index].splits.nodes = &LONE_LEAF
+            view = &forest.trees[index]
+            if index == 0 or tree.levels is None or tree.levels is not trees[index - 1].levels:
+                lookups = index_orders(tree, codes, len(columns))  # parts of one tree share them
+                self.kept.append(lookups)
+            view_tree(tree, lookups, &view.splits, &view.leaves)
+            view.is_pure = tree.labels is not None and len(tree.values) == 0
+            if view.splits.count == 0:
+                view.splits.nodes = &LONE_LEAF
         forest.n_used = forest.n_columns
         n_nodes = sum([len(tree.nodes) for tree in trees])
         forest.is_large = n_nodes * sizeof(Node) > CACHED_BYTES
@@ -174,7 +182,7 @@ cdef class Router:
             used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)
             forest.n_used = len(used)
             forest.used = <const int32_t*>address(used, INT32, forest.n_used)
-            self.kept = trees, used
+            self.kept.append(used)
 
     def __dealloc__(self):
         release(&self.trees)

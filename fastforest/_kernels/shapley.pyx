@@ -20,7 +20,8 @@ from .arrays cimport Cancel, address, poll
 from .lanes cimport WIDE_LANES, all_doubles, bit_length, doubles
 from .memory cimport Buffer, release_all, reserve, reserve_zeros
 from .nodes cimport EXACT_BIT, FEATURE_MASK, Node, goes_right
-from .sides cimport Codes, Leaves, Reader, Source, Splits, place_of, side_of, view_tree
+from .orders cimport Codes, OrderIndex, index_orders
+from .sides cimport Leaves, Reader, Source, Splits, place_of, side_of, view_tree
 
 import numpy as np
 
@@ -269,7 +270,8 @@ def add_values(
     cdef Job job
     cdef Scratch scratch
     memset(&scratch, 0, sizeof(scratch))
-    view_tree(tree, reader.source.n_codes, &job.splits, &job.leaves)
+    cdef OrderIndex index = index_orders(tree, reader.source.codes, reader.source.n_categories)
+    view_tree(tree, index, &job.splits, &job.leaves)
     sources, rights, job.depth = preorder(tree.nodes, tree.root)
     weights = branch_weights(tree, sources, rights)
     job.source, job.n_points = reader.source, len(rule[0])

@@ -1,12 +1,18 @@
 """A tree as the kernels see it, and which way any row goes at any of its nodes."""
-from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from .nodes cimport FEATURE_MASK, ExactThreshold, Node, exceeds, goes_right, needs_exact_value
+from .lanes cimport word_at
+from .nodes cimport (
+    FEATURE_MASK,
+    REORDERED_BIT,
+    ExactThreshold,
+    Node,
+    exceeds,
+    goes_right,
+    needs_closer_look,
+)
+from .orders cimport Codes, OrderIndex, Orders, first_place, reordered_side
 from .table cimport Cells, code_of, exact_cell
-
-cdef struct Codes:  # of one column, within a tree's `orders`
-    int32_t first, count
 
 cdef struct Source:
     const Cells* cells
@@ -14,14 +20,14 @@ cdef struct Source:
     const uint8_t* marks  # sparse: a bit for each stored cell, at its column modulo 2**mark_bits
     int mark_bits
     const Codes* codes
-    Py_ssize_t n_columns, n_codes
+    Py_ssize_t n_columns, n_categories
 
 cdef struct Splits:
     const Node* nodes
     Py_ssize_t count, root
     const ExactThreshold* exact
     Py_ssize_t n_exact
-    const int32_t* orders
+    Orders orders  # no lookups if no split is on a category
 
 cdef struct Leaves:
     const int32_t* labels
@@ -34,7 +40,8 @@ cdef class Reader:
     cdef object kept
 
 
-cdef int view_tree(tree, Py_ssize_t n_codes, Splits* splits, Leaves* leaves) except -1
+cdef object number_categories(n_codes)
+cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) except -1
 
 
 cdef inline size_t mark_of(const Source* source, size_t row, size_t column) noexcept nogil:
@@ -48,13 +55,13 @@ cdef inline float sparse_cell(const Source* source, size_t row, size_t column) n
     return 0
 
 
-cdef inline float as_value(int32_t place) noexcept nogil:
-    """A level's place in a tree's order. One without a place counts as missing."""
-    return place if place >= 0 else NAN
-
-
 cdef inline float place_of(const Splits* splits, Codes codes, float code) noexcept nogil:
-    return as_value(splits.orders[codes.first + code_of(code, codes.count)])
+    """In the first order of a column that the tree splits on."""
+    return first_place(&splits.orders.lookups[codes.category], code_of(code, codes.count))
+
+
+cdef inline bint splits_on(const Splits* splits, Py_ssize_t category) noexcept nogil:
+    return splits.orders.lookups != NULL and splits.orders.lookups[category].table != NULL
 
 
 cdef inline uint32_t exact_side(
@@ -69,10 +76,19 @@ cdef inline uint32_t exact_side(
     return exceeds(exact_cell(cells, row, node.feature & FEATURE_MASK), exact.threshold)
 
 
+cdef inline uint32_t closer_side(
+    const Cells* cells, const Splits* splits, const Node* node, float value, Py_ssize_t row
+) noexcept nogil:
+    """1 for right, where `needs_closer_look`."""
+    if node.feature >> REORDERED_BIT & 1:
+        return reordered_side(&splits.orders, word_at(<const uint8_t*>&node.threshold), value)
+    return exact_side(cells, splits, node, row)
+
+
 cdef inline uint32_t side_of(
     const Source* source, const Splits* splits, const Node* node, float value, Py_ssize_t row
 ) noexcept nogil:
-    """1 for right. `value` is the row's cell, rounded and in the tree's order."""
-    if needs_exact_value(node, value):
-        return exact_side(source.cells, splits, node, row)
+    """1 for right. `value` is the row's cell, rounded or as its place in the first order."""
+    if needs_closer_look(node, value):
+        return closer_side(source.cells, splits, node, value, row)
     return goes_right(node, value)

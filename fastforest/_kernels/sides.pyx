@@ -23,8 +23,9 @@ cdef class Reader:
             raise ValueError("the table does not fit the trees")
         if matrix is None and n_codes.any():
             raise ValueError("a sparse table cannot hold categories")
-        codes = np.stack([np.cumsum(n_codes) - n_codes, n_codes], axis=1).astype(np.int32)
-        source.cells, source.n_columns, source.n_codes = cells, cells.n_columns, n_codes.sum()
+        codes = number_categories(n_codes)
+        source.cells, source.n_columns = cells, cells.n_columns
+        source.n_categories = np.count_nonzero(n_codes)
         source.codes = <const Codes*>address(codes, np.int32, 2 * cells.n_columns)
         source.matrix = <const float*>optional_address(
             matrix, np.float32, cells.n_rows * cells.n_columns
@@ -32,15 +33,20 @@ cdef class Reader:
         self.kept = table, codes, mark_cells(source) if matrix is None else matrix
 
 
-cdef int view_tree(tree, Py_ssize_t n_codes, Splits* splits, Leaves* leaves) except -1:
-    """Points at a valid tree's arrays, for as long as the caller keeps the tree."""
+cdef object number_categories(n_codes):
+    """The `Codes` of each column."""
+    return np.stack([n_codes, np.cumsum(n_codes > 0) - 1], axis=1, dtype=np.int32)
+
+
+cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) except -1:
+    """Points at a valid tree's arrays, for as long as the caller keeps the tree and its index."""
     splits.count, splits.root = len(tree.nodes), tree.root
     splits.nodes = <const Node*>address(tree.nodes, NODE, splits.count)
     splits.n_exact = 0 if tree.exact is None else len(tree.exact)
     splits.exact = <const ExactThreshold*>optional_address(
         tree.exact, EXACT_THRESHOLD, splits.n_exact
     )
-    splits.orders = <const int32_t*>address(tree.orders, np.int32, n_codes) if n_codes else NULL
+    splits.orders = Orders(NULL, NULL) if index is None else index.orders
     leaves.labels = <const int32_t*>optional_address(tree.labels, np.int32, splits.count + 1)
     leaves.values = <const double*>address(tree.values, np.float64, tree.values.size)
     leaves.width = tree.values.shape[1]

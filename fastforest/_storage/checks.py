@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FormatError(ValueError):
@@ -36,12 +36,13 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def check_version(version: Any, subject: str) -> None:
+def check_version(version: Any, subject: str) -> int:
     if whole_number(version, "the format version", 1, 2**63) > FORMAT_VERSION:
         raise FormatError(
             f"{subject} has format version {version}, which is newer than this fastforest reads "
             f"(up to {FORMAT_VERSION}). Upgrade fastforest to load it."
         )
+    return version
 
 
 def whole_number(value: Any, name: str, least: int, most: int) -> int:

@@ -87,8 +87,10 @@ def _alignment(array: np.ndarray | Pieces) -> int:
     return math.gcd(array.dtype.itemsize * math.prod(array.shape[1:]), 16)
 
 
-def read_arrays(path: str | os.PathLike[str], mapped: bool, subject: str) -> dict[str, np.ndarray]:
-    """Views of one buffer, which is the file itself if `mapped`."""
+def read_arrays(
+    path: str | os.PathLike[str], mapped: bool, subject: str
+) -> tuple[int, dict[str, np.ndarray]]:
+    """The format version, and views of one buffer, which is the file itself if `mapped`."""
     with Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         start = file.read(HEADER_SIZE.size + len(SIGNATURE))
@@ -103,7 +105,7 @@ def read_arrays(path: str | os.PathLike[str], mapped: bool, subject: str) -> dic
         require(data_start < size, "it is truncated")
         file.seek(HEADER_SIZE.size)
         header = json.loads(file.read(header_size).decode())
-        check_version(int(header.pop("__metadata__")["version"]), subject)
+        version = check_version(int(header.pop("__metadata__")["version"]), subject)
         expected = data_start + header["checksum"]["data_offsets"][1]
         require(size >= expected, f"it is truncated, with {size:,} of its {expected:,} bytes")
         require(size == expected, "it goes on past its end")
@@ -120,7 +122,7 @@ def read_arrays(path: str | os.PathLike[str], mapped: bool, subject: str) -> dic
             checksum = zlib.crc32(block, checksum)
         file.seek(len(body))
         require(file.read(CHECKSUM.size) == CHECKSUM.pack(checksum), "its checksum does not match")
-    return _views(header, buffer[data_start:])
+    return version, _views(header, buffer[data_start:])
 
 
 def _views(header: dict[str, Any], data: np.ndarray) -> dict[str, np.ndarray]:

@@ -27,8 +27,9 @@ def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> No
     write_arrays(path, arrays | {"document": np.frombuffer(text.encode(), np.uint8)})
 
 
-def read_document(path: str | os.PathLike[str], mapped: bool, subject: str) -> Any:
-    arrays = read_arrays(path, mapped, subject)
+def read_document(path: str | os.PathLike[str], mapped: bool, subject: str) -> tuple[int, Any]:
+    """Also gives the format version, first."""
+    version, arrays = read_arrays(path, mapped, subject)
     text = arrays.pop("document").tobytes().decode()
     # Each array is handed out once, or a short text could ask for any number of copies.
     builders = _BUILDERS | {"$array": arrays.pop}
@@ -37,7 +38,7 @@ def read_document(path: str | os.PathLike[str], mapped: bool, subject: str) -> A
         tag = next(iter(entries), "")
         return builders[tag](entries[tag]) if tag.startswith("$") else entries
 
-    return json.loads(text, object_hook=build)
+    return version, json.loads(text, object_hook=build)
 
 
 def _encode(value: Any, name: str, arrays: Arrays) -> Any:

@@ -10,6 +10,7 @@ from fastforest._forest.settings import Outputs
 from fastforest._kernels.formats import ABSOLUTE, DEVIANCE, SQUARED
 from fastforest._storage.bags import decode_bags, encode_bags
 from fastforest._storage.checks import require, whole_number
+from fastforest._storage.format_1 import upgrade_trees
 from fastforest._storage.trees import decode_trees, encode_trees
 
 FORMULAS = {"squared": SQUARED, "deviance": DEVIANCE, "absolute": ABSOLUTE}
@@ -34,7 +35,7 @@ def encode_fitted(forest: Forest, schema: Schema, classes: list[np.ndarray] | No
     }
 
 
-def decode_fitted(state: dict[str, Any]) -> Fitted:
+def decode_fitted(state: dict[str, Any], version: int) -> Fitted:
     schema, formula = Schema.from_state(*state["schema"]), FORMULAS[state["formula"]]
     if state["classes"] is None:
         classes = None
@@ -47,6 +48,7 @@ def decode_fitted(state: dict[str, Any]) -> Fitted:
         fits = len(classes) == state["n_outputs"] > 0 and formula != ABSOLUTE
         require(fits and all(outputs.sizes), "the classes do not fit the outputs")
         require(outputs.width <= MAX_CLASSES, "there are too many classes")
-    trees = decode_trees(state["trees"], outputs, schema.n_codes)
+    stored = state["trees"] if version > 1 else upgrade_trees(state["trees"], schema.n_codes)
+    trees = decode_trees(stored, outputs, schema.n_codes)
     bags = decode_bags(state["bags"], len(trees))
     return Fitted(Forest(trees, bags, outputs, schema.n_codes), schema, classes)

@@ -10,11 +10,11 @@ from fastforest._data import MAX_ROWS
 from fastforest._forest.settings import Outputs
 from fastforest._forest.tree import Tree, narrowed
 from fastforest._kernels.checking import check_trees
-from fastforest._kernels.formats import ABSOLUTE, EXACT_THRESHOLD, NODE
+from fastforest._kernels.formats import ABSOLUTE, EXACT_THRESHOLD, NODE, ORDER
 from fastforest._storage.checks import check_range, checked_array, require
 from fastforest._storage.container import Pieces
 
-EXTENT_FIELDS = ("nodes", "exact", "labels", "values", "impurities")
+EXTENT_FIELDS = ("nodes", "exact", "labels", "values", "impurities", "orders", "levels")
 """The arrays whose length in each tree is stored, after its root."""
 FLOAT64 = np.finfo(np.float64)
 
@@ -28,7 +28,8 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
         "extents": np.array([fields["root"], *lengths], np.int64).T,
         "nodes": Pieces([part.view((words, 4)) for part in parts["nodes"]], words, (4,)),
         "exact": Pieces([part.view((longs, 3)) for part in parts["exact"]], longs, (3,)),
-        "orders": Pieces(parts["orders"], words),
+        "orders": Pieces([part.view((words, 3)) for part in parts["orders"]], words, (3,)),
+        "levels": Pieces(parts["levels"], words),
         "labels": Pieces(parts["labels"], words),
         "values": Pieces(parts["values"], np.dtype(np.float64), (width,)),
         "weights": _narrowed(parts["weights"]),
@@ -46,29 +47,24 @@ def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -
     """Views of the stored arrays, once every index and divisor in them is checked."""
     extents = checked_array(state, "extents", "i8", (None, 1 + len(EXTENT_FIELDS)))
     _check_extents(extents, outputs)
-    n_trees, n_places = len(extents), int(n_codes.sum(dtype=np.int64))
-    roots, n_splits, n_exact, n_labels, n_values, n_impurities = extents.T
+    roots, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels = extents.T
 
     def stored(name: str, dtypes: str, lengths: np.ndarray, *row_shape: int) -> np.ndarray:
         return checked_array(state, name, dtypes, (int(lengths.sum()), *row_shape))
 
-    n_leaves, n_orders = n_splits + 1, np.full(n_trees, n_places)
+    n_leaves = n_splits + 1
     nodes = stored("nodes", "i4", n_splits, 4).reshape(-1).view(NODE)
     exact = stored("exact", "i8", n_exact, 3).reshape(-1).view(EXACT_THRESHOLD)
-    orders = stored("orders", "i4", n_orders)
+    orders = stored("orders", "i4", n_orders, 3).reshape(-1).view(ORDER)
+    levels = stored("levels", "i4", n_levels)
     labels = stored("labels", "i4", n_labels)
     values = stored("values", "f8", n_values, outputs.width)
     weights = stored("weights", "u1 u2 u4 f8", n_leaves)
     counts = stored("counts", "u1 u2 u4", n_leaves)
     impurities = stored("impurities", "f4", n_impurities)
-    units = checked_array(state, "impurity_units", "f8", (n_trees,))
+    units = checked_array(state, "impurity_units", "f8", (len(extents),))
 
-    check_trees(np.ascontiguousarray(extents[:, :5]), nodes, exact, labels, n_codes, outputs.width)
-    require(n_places < 2**31, "there are too many levels")
-    if n_places:
-        limits = np.repeat(n_codes, n_codes)
-        fits = orders.min() >= -1 and (orders.reshape(n_trees, -1).max(axis=0) < limits).all()
-        require(fits, "a level's place in an order is out of range")
+    check_trees(extents, nodes, exact, orders, levels, labels, n_codes, outputs.width)
     least, most = (0, 1 + 1e-6) if outputs.of_classes else (FLOAT64.min, FLOAT64.max)
     check_range(values, "values", least, most)
     check_range(weights, "weights", FLOAT64.smallest_subnormal, np.inf)
@@ -82,6 +78,7 @@ def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -
             _cut(nodes, n_splits),
             _cut(exact, n_exact, optional=True),
             _cut(orders, n_orders, optional=True),
+            _cut(levels, n_levels, optional=True),
             _cut(labels, n_labels, optional=True),
             _cut(values, n_values),
             _cut(weights, n_leaves),
@@ -95,7 +92,7 @@ def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -
 def _check_extents(extents: np.ndarray, outputs: Outputs) -> None:
     require(len(extents), "there are no trees")
     check_range(extents, "extents", 0, 2**31 - 1)
-    _, n_splits, _, n_labels, n_values, n_impurities = extents.T
+    _, n_splits, _, n_labels, n_values, n_impurities, _, _ = extents.T
     if outputs.of_classes and len(outputs.sizes) == 1:
         fits = (n_labels == n_splits + 1) & (n_values <= n_labels)
     else:

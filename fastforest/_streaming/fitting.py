@@ -1,7 +1,7 @@
 """The steps of a fit over batches, wherever they are; and batches that an iterator gives."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -87,7 +87,8 @@ def fit_source(estimator: AnyForest, source: Source) -> AnyForest:
 
     def predict_rows(forest: Forest, in_bag: InBag) -> np.ndarray:
         values = np.empty((survey.n_rows, forest.outputs.width))
-        for index, part in source.predict(survey, forest, estimator._method(), in_bag):
+        as_fitted = replace(survey, schema=draft._schema)  # without the levels that no tree uses
+        for index, part in source.predict(as_fitted, forest, estimator._method(), in_bag):
             values[slice(*survey.span(index))] = part
         return values
 

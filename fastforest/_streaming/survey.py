@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._data import (
     MAX_CLASSES,
@@ -40,19 +39,12 @@ def count_rows(data: Any) -> int:
     return data.shape[0] if hasattr(data, "shape") and data.shape else len(data)
 
 
-class Layout(NamedTuple):
-    """The columns of some batches. A `blank` one had no value there, and so has no kind yet."""
-
-    schema: Schema
-    blank: frozenset[int]
-
-
 class Findings(NamedTuple):
     """What one batch holds. `targets` are its own class codes or numbers, kept only if needed."""
 
     n_rows: int
     n_bytes: int
-    layout: Layout | None
+    schema: Schema | None
     distinct: list[np.ndarray]
     """For each output: its classes, or its least and greatest value."""
     fingerprint: int
@@ -74,7 +66,7 @@ class Surveyor:
     def __call__(self, batch: Batch) -> Findings | None:
         if count_rows(batch.X) == 0 and count_rows(batch.y) == 0:
             return None
-        schema, values = Schema.infer(batch.X, self.categorical_features, like=self.like)
+        schema, values = Schema.infer(batch.X, self.categorical_features, self.like, keep_rare=True)
         n_rows = count_rows(batch.X)
         classes, targets = _read_outputs(batch.y, n_rows, self.of_classes)
         weights = groups = None
@@ -88,7 +80,7 @@ class Surveyor:
         return Findings(
             n_rows,
             count_bytes(values) + TARGET_BYTES * targets.size,
-            Layout(schema, _blank_columns(schema, values)),
+            schema,
             classes or list(np.stack([targets.min(axis=0), targets.max(axis=0)], axis=1)),
             fingerprint(take_rows(values, slice(HASHED_ROWS)), targets[:HASHED_ROWS], 1),
             zlib.crc32(targets.data) if by_row else None,
@@ -114,41 +106,11 @@ def count_bytes(values: Values) -> int:
     return values.data.nbytes + values.indices.nbytes
 
 
-def _blank_columns(schema: Schema, values: Values) -> frozenset[int]:
-    if sparse.issparse(values):
-        return frozenset()
-    columns = values.arrays if isinstance(values, Columns) else values.T
-    return frozenset(
-        j
-        for j, (feature, column) in enumerate(zip(schema.features, columns, strict=True))
-        if feature.kind != "ordered"
-        and (feature.content == "empty" or (column[0] != column[0] and np.isnan(column).all()))
-    )
-
-
-def _join_layouts(layouts: Sequence[Layout]) -> Layout:
-    known = {
-        j: feature
-        for schema, blank in layouts
-        for j, feature in enumerate(schema.features)
-        if j not in blank
-    }
-    for j, feature in enumerate(layouts[0].schema.features):
-        known.setdefault(j, feature)
-    schemas = [
-        Schema(
-            schema.names,
-            tuple(
-                known.get(j, own) if j in blank else own for j, own in enumerate(schema.features)
-            ),
-        )
-        for schema, blank in layouts
-    ]
+def _join_schemas(schemas: Sequence[Schema]) -> Schema:
     try:
-        schema = Schema.union(schemas)[0]
+        return Schema.union(schemas)[0]
     except ValueError as error:
         raise ValueError(f"The parts of X disagree, as models of each would. {error}") from None
-    return Layout(schema, frozenset.intersection(*(blank for _, blank in layouts)))
 
 
 def _join_classes(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -188,7 +150,8 @@ class Survey:
         classes, targets = _read_outputs(batch.y, stop - start, self.classes is not None)
         if self.checksums[index] is not None and self.checksums[index] != zlib.crc32(targets.data):
             raise changed_error()
-        return self.schema.read(batch.X, "The forest"), self.recode(classes, targets)
+        values = self.schema.read(batch.X, "The forest", is_training=True)
+        return values, self.recode(classes, targets)
 
     def recode(self, own_classes: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
         """Turns one batch's class codes into those of all, in place."""
@@ -213,19 +176,21 @@ def join_findings(
     surveyor: Surveyor, each_batch: Iterable[Findings | None]
 ) -> tuple[Survey, list[Findings]]:
     """The survey, and the findings of the batches that are not empty."""
-    layouts = [] if surveyor.like is None else [Layout(surveyor.like, frozenset())]
+    schemas: list[Schema] = []
     found, counts, checksums = [], [0], []
     for findings in each_batch:
         counts.append(0 if findings is None else findings.n_rows)
         checksums.append(None if findings is None else findings.checksum)
-        if findings is not None and findings.layout is not None:
-            layouts.append(findings.layout)
-            found.append(findings._replace(layout=None))
-        if len(layouts) == SCHEMAS_AT_ONCE:
-            layouts = [_join_layouts(layouts)]
+        if findings is not None and findings.schema is not None:
+            schemas.append(findings.schema)
+            found.append(findings._replace(schema=None))
+        if len(schemas) == SCHEMAS_AT_ONCE:
+            schemas = [_join_schemas(schemas)]
     if not found:
         raise ValueError("X has 0 rows in all its parts, while a minimum of 1 is required.")
-    schema = _join_layouts(layouts).schema
+    schema = _join_schemas(schemas).without_rare_levels()[0]
+    if surveyor.like is not None:
+        schema = _join_schemas([surveyor.like, schema])
     check_shape((sum(counts), schema.n_columns))
     if len(widths := {len(findings.distinct) for findings in found}) > 1:
         raise ValueError(f"y has {min(widths)} columns in one part and {max(widths)} in another.")

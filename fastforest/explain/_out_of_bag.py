@@ -30,6 +30,8 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
         )
     classes, targets = model._read_targets(y, n_rows(values))
     own = own_trees(forest, fingerprint(values, targets, count_threads(model.n_jobs)))
+    if not own.trees and forest.n_codes.any():  # the fit saw levels that the model has dropped
+        own = own_trees(forest, model._read_examples(X, y, None, None, model._schema).fingerprint)
     given, known = ([labels.tolist() for labels in c or ()] for c in (classes, model._classes))
     fits = all(bag.sampler.n_rows == len(targets) for bag in own.bags)
     if not (own.trees and fits and given == known and targets.shape[1] == model.n_outputs_):

@@ -1,12 +1,16 @@
 """A table as the one numeric matrix that other libraries take."""
 
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastforest._data import Columns, Schema
 from fastforest._forest.forest import Forest
+from fastforest._forest.orders import listed_codes, split_orders
+from fastforest._forest.statistics import split_features
+from fastforest._forest.tree import Tree
 from fastforest.export._source import Source
 
 
@@ -50,51 +54,80 @@ def level_numbers(schema: Schema, column: int) -> np.ndarray:
     return numbers
 
 
-def first_codes(forest: Forest) -> np.ndarray:
-    """Where each column's part of a tree's `orders` starts."""
-    return np.cumsum(forest.n_codes) - forest.n_codes
+class LaterOrder(NamedTuple):
+    """An order of a category's levels that a tree drew at one of its nodes."""
+
+    tree: int
+    number: int
+    """Among the tree's orders of that column, from 1 for its first."""
+    codes: np.ndarray
+    stand_in: int
 
 
 class TreeColumns:
-    """The columns on which every split is a threshold: each category is one column a tree.
+    """The columns on which every split is a threshold: a category is one for each of its orders.
 
-    That column holds the level's place in the tree's order. Ordered columns come first.
+    Such a column holds the level's place in that order. Ordered columns come first, and then each
+    category's: one for each tree's first order, and then those of the later orders.
     """
 
     def __init__(self, schema: Schema, forest: Forest) -> None:
         self.schema, self.n_trees = schema, len(forest.trees)
         self.ordered = np.flatnonzero(schema.n_codes == 0)
-        self.places: dict[int, np.ndarray] = {}
-        """For each category column, codes x trees, with NaN where a code has no place."""
+        self.places = {
+            column: np.zeros((schema.n_codes[column], self.n_trees), np.float32)
+            for column in np.flatnonzero(schema.n_codes).tolist()
+        }
+        """For each category, codes x trees in the first orders, with NaN for no place."""
+        self.later: dict[int, list[LaterOrder]] = {column: [] for column in self.places}
+        self.offsets = [self._add_orders(tree, index) for index, tree in enumerate(forest.trees)]
+        """For each tree, where each of its orders is among its category's columns."""
         self.starts = np.cumsum(schema.n_codes == 0) - 1
         self.count = len(self.ordered)
-        firsts = first_codes(forest)
-        for column in np.flatnonzero(schema.n_codes).tolist():
-            codes = slice(firsts[column], firsts[column] + schema.n_codes[column])
-            orders = [tree.orders[codes] for tree in forest.trees if tree.orders is not None]
-            places = self.places[column] = np.stack(orders, axis=1, dtype=np.float32)
-            places[places < 0] = np.nan
+        for column, later in self.later.items():
             self.starts[column] = self.count
-            self.count += self.n_trees
+            self.count += self.n_trees + len(later)
+
+    def _add_orders(self, tree: Tree, index: int) -> np.ndarray:
+        offsets, numbers = [], Counter[int]()
+        orders = [] if tree.orders is None else tree.orders.tolist()
+        for (column, size, stand_in), codes in zip(orders, listed_codes(tree), strict=True):
+            numbers[column] += 1
+            if numbers[column] == 1:
+                self.places[column][:, index] = stand_in if stand_in >= 0 else np.nan
+                self.places[column][codes, index] = np.arange(size)
+                offsets.append(index)
+            else:
+                offsets.append(self.n_trees + len(self.later[column]))
+                self.later[column].append(LaterOrder(index, numbers[column], codes, stand_in))
+        return np.array([*offsets, 0])  # the last is for NO_ORDER
 
     def __repr__(self) -> str:
         return f"<{self.schema.n_columns} columns to {self.count}>"
 
     def __call__(self, X: Any) -> np.ndarray:
         matrix = _read_matrix(self.schema, X)
-        parts = [places[matrix[:, j].astype(np.intp)] for j, places in self.places.items()]
-        return np.concatenate([matrix[:, self.ordered], *parts], axis=1, dtype=np.float32)
+        result = np.empty((len(matrix), self.count), np.float32, order="F")
+        result[:, : len(self.ordered)] = matrix[:, self.ordered]
+        for column, places in self.places.items():
+            codes, start = matrix[:, column].astype(np.intp), self.starts[column]
+            result[:, start : start + self.n_trees] = places[codes]
+            for at, order in enumerate(self.later[column], start + self.n_trees):
+                by_code = np.full(len(places), order.stand_in, np.float32)
+                by_code[order.codes] = np.arange(len(order.codes))
+                result[:, at] = by_code[codes]
+        return result
 
-    def positions(self, features: np.ndarray, index: int) -> np.ndarray:
-        """Where the tree with this index finds each of these features."""
+    def positions(self, tree: Tree, index: int) -> np.ndarray:
+        """The column that each split of the tree with this index reads."""
         if not self.places:
-            return features
-        return self.starts[features] + index * (self.schema.n_codes[features] > 0)
+            return split_features(tree)
+        return self.starts[split_features(tree)] + self.offsets[index][split_orders(tree)]
 
     def names(self, *_: object) -> list[str]:
         labels = self.schema.labels
-        return [labels[column] for column in self.ordered] + [
-            f"{labels[column]} (tree {index})"
-            for column in self.places
-            for index in range(self.n_trees)
-        ]
+        names = [labels[column] for column in self.ordered]
+        for column, later in self.later.items():
+            names += [f"{labels[column]} (tree {index})" for index in range(self.n_trees)]
+            names += [f"{labels[column]} (tree {each.tree}, order {each.number})" for each in later]
+        return names

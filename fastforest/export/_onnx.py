@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
-from fastforest.export._columns import TreeColumns, level_numbers
+from fastforest.export._columns import LaterOrder, TreeColumns, level_numbers
 from fastforest.export._onnx_trees import Arrays, is_binary, tree_attributes
 from fastforest.export._source import Source, import_target, plain
 from fastforest.export._thresholds import column_beyond_float32, refuse_beyond_float64
@@ -146,7 +146,27 @@ def _add_columns(graph: Graph, columns: TreeColumns) -> str:
             default_tensor=graph.tensor(np.array([UNSEEN_CODE])),
         )
         parts.append(graph.add("Cast", graph.add("Gather", places, codes), to=double))
+        if later := columns.later[column]:
+            looked_up = _add_later_places(graph, codes, len(places), later)
+            parts.append(graph.add("Cast", looked_up, to=double))
     return graph.add("Concat", *parts, axis=1)
+
+
+def _add_later_places(graph: Graph, codes: str, n_codes: int, later: list[LaterOrder]) -> str:
+    """Rows x orders. Each order lists few of the levels, so the pairs are hashed."""
+    offsets = n_codes * np.arange(len(later))
+    keys = np.concatenate([at + each.codes for at, each in zip(offsets, later, strict=True)])
+    graph.count_bytes(2 * keys.nbytes)
+    places = graph.add(
+        "LabelEncoder",
+        graph.add("Add", graph.add("Unsqueeze", codes, [1]), offsets),
+        domain=ML,
+        keys_tensor=graph.tensor(keys),
+        values_tensor=graph.tensor(np.concatenate([np.arange(len(each.codes)) for each in later])),
+        default_tensor=graph.tensor(np.array([-1])),
+    )
+    stand_ins = [each.stand_in for each in later]
+    return graph.add("Where", graph.add("Less", places, 0), stand_ins, places)
 
 
 def _add_median(graph: Graph, values: str, n_trees: int) -> str:

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastforest._forest.statistics import missing_goes_left, split_features
+from fastforest._forest.statistics import missing_goes_left, split_thresholds
 from fastforest._forest.tree import Tree
 from fastforest._kernels.formats import NODE
 from fastforest.export._columns import TreeColumns
 from fastforest.export._source import Source
-from fastforest.export._thresholds import double_thresholds
 
 Arrays = dict[str, np.ndarray]
 
@@ -47,8 +46,8 @@ def tree_attributes(source: Source, columns: TreeColumns) -> Iterator[Arrays]:
 def _tests(tree: Tree, columns: TreeColumns, index: int) -> Arrays:
     is_leaf = (tree.nodes["children"].T == 0).astype(np.int64)
     return {
-        "nodes_featureids": columns.positions(split_features(tree), index),
-        "nodes_splits": double_thresholds(tree),
+        "nodes_featureids": columns.positions(tree, index),
+        "nodes_splits": split_thresholds(tree),
         "nodes_modes": np.zeros(len(tree.nodes), np.uint8),  # BRANCH_LEQ
         "nodes_missing_value_tracks_true": missing_goes_left(tree).astype(np.int64),
         "nodes_trueleafs": is_leaf[0],

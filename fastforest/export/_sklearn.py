@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fastforest._estimators.parameters import count_features
-from fastforest._estimators.tree_view import TreeView
+from fastforest._estimators.tree_view import UNDEFINED, TreeView
 from fastforest.export._columns import TreeColumns
 from fastforest.export._source import Source
 from fastforest.export._thresholds import column_beyond_float32
@@ -105,16 +105,16 @@ def _fill_tree(
     n_categories = [np.full(columns.count, -1, np.intp)] if HAS_CATEGORY_FIELDS else []
     estimator.tree_ = Tree(columns.count, view.n_classes.copy(), view.n_outputs, *n_categories)
     shape = {"max_depth": view.max_depth, "node_count": view.node_count}
-    estimator.tree_.__setstate__(shape | {"nodes": _nodes(view, columns, index), "values": values})
+    nodes = _nodes(view, columns.positions(source.forest.trees[index], index))
+    estimator.tree_.__setstate__(shape | {"nodes": nodes, "values": values})
     estimator.max_features_ = count_features(estimator.max_features, columns.count)
     _set_shape(estimator, source, columns, classes)
 
 
-def _nodes(view: TreeView, columns: TreeColumns, index: int) -> np.ndarray:
+def _nodes(view: TreeView, features: np.ndarray) -> np.ndarray:
     nodes, is_split = np.zeros(view.node_count, NODE_DTYPE), view.children_left >= 0
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    positions = columns.positions(np.maximum(view.feature, 0), index)
-    nodes["feature"] = np.where(is_split, positions, view.feature)
+    nodes["feature"] = view.at_splits(features, UNDEFINED)
     for name in (
         "threshold",
         "impurity",

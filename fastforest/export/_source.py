@@ -45,7 +45,7 @@ class Source:
         return np.stack([np.pad(part, [(0, 0), (0, most - part.shape[1])]) for part in parts], 1)
 
     def view(self, index: int) -> TreeView:
-        return TreeView(self.forest.subset([index]), self.model.apply)
+        return TreeView(self.forest.subset([index]), self.schema)
 
     def views(self) -> Iterator[tuple[Tree, TreeView]]:
         return zip(self.forest.trees, map(self.view, range(self.n_trees)), strict=True)

@@ -8,8 +8,7 @@ import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
 from fastforest._kernels.structure import preorder
-from fastforest.export._columns import first_codes
-from fastforest.export._level_sets import place_ranges
+from fastforest.export._level_sets import LevelSets
 from fastforest.export._source import Source, plain
 
 INDENT = "|   "
@@ -46,8 +45,7 @@ class _Rules:
     def __init__(self, source: Source, index: int) -> None:
         self.source, self.schema = source, source.schema
         self.tree, self.view = source.forest.trees[index], source.view(index)
-        self.ranges = place_ranges(self.view, self.schema.n_codes)
-        self.firsts = first_codes(source.forest)
+        self.sets = LevelSets(self.tree, self.view)
         self.classes = source.plain_classes()
         self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
         self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
@@ -56,7 +54,6 @@ class _Rules:
             by_split = dict(self.tree.exact[["node", "residual"]].tolist())
             sources = preorder(self.tree.nodes, self.tree.root)[0].tolist()
             self.residuals = {at: by_split[s] for at, s in enumerate(sources) if s in by_split}
-        self.by_place: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def answer(self, node: int) -> str:
         values, count = self.view.value[node].tolist(), int(self.view.n_node_samples[node])
@@ -71,14 +68,16 @@ class _Rules:
         column, threshold = self.view.feature[node], self.view.threshold[node]
         name, missing_left = self.names[column], bool(self.view.missing_go_to_left[node])
         if self.schema.n_codes[column]:
-            return self._membership(node, column, not missing_left), not missing_left
+            return self._membership(node, column), not self.sets.unknown_left[node]
         if threshold == np.inf and not missing_left:
             return f"{name} is not missing", True
         return f"{name} <= {self._limit(node, column)}{' or missing' * missing_left}", True
 
     def _limit(self, node: int, column: int) -> str:
-        threshold, kind = self.view.threshold[node].item(), self.schema.kinds[column]
         levels, residual = self.levels[column], self.residuals.get(node)
+        threshold, kind = self.view.threshold[node].item(), self.schema.kinds[column]
+        if residual is None:  # the view has the last float64 that rounds to the node's float32
+            threshold = float(np.float32(threshold))
         if levels and 0 <= threshold < len(levels):
             return repr(levels[int(threshold)])
         rest = residual if residual is not None and np.isfinite(residual) else 0
@@ -89,17 +88,11 @@ class _Rules:
             return str(int(threshold) + int(rest // 1))
         return str(np.float32(threshold) if residual is None else threshold)
 
-    def _membership(self, node: int, column: int, on_left: bool) -> str:
+    def _membership(self, node: int, column: int) -> str:
         """Names the side that unseen levels do not take, so that "else" covers them."""
-        if column not in self.by_place:
-            assert self.tree.orders is not None
-            places = self.tree.orders[self.firsts[column] :][: self.schema.n_codes[column]]
-            self.by_place[column] = np.sort(places), np.argsort(places)
-        places, codes = self.by_place[column]
-        start, stop = places.searchsorted(
-            self.ranges[node, :2] if on_left else self.ranges[node, 1:]
-        )
-        chosen, levels = sorted(codes[start:stop].tolist()), self.levels[column] or []
+        assert self.tree.levels is not None
+        chosen = sorted(self.tree.levels[self.sets.starts[node] : self.sets.stops[node]].tolist())
+        levels = self.levels[column] or []
         listed = [repr(levels[c - FIRST_LEVEL_CODE]) for c in chosen if c >= FIRST_LEVEL_CODE]
         if not listed and MISSING_CODE in chosen:
             return f"{self.names[column]} is missing"

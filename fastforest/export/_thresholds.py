@@ -1,9 +1,8 @@
-"""Thresholds for consumers that compare plain doubles, and the columns that need more than that."""
+"""The columns whose splits need more precision than a consumer may have."""
 
 import numpy as np
 
 from fastforest._forest.statistics import split_features, split_thresholds
-from fastforest._forest.tree import Tree
 from fastforest.export._source import Source
 
 MOST_ROWS_MOVED = 1e-4
@@ -13,23 +12,6 @@ MOST_LARGE_EXACT = 0.01
 """The share of a column's splits that may be exact past `WHOLE_FLOAT32`, as timestamps are."""
 WHOLE_FLOAT32 = 2.0**24
 """Above it, float32 skips whole numbers."""
-PAST_FLOAT32 = 2.0**128
-"""Where rounding to float32 takes infinity to be."""
-
-
-def double_thresholds(tree: Tree) -> np.ndarray:
-    """For each split, the largest float64 that goes left."""
-    thresholds = tree.nodes["threshold"].copy()
-    with np.errstate(over="ignore"):
-        above = np.nextafter(thresholds, np.float32(np.inf)).astype(np.float64)
-    below = np.maximum(thresholds.astype(np.float64), -PAST_FLOAT32)
-    limits = (below + np.minimum(above, PAST_FLOAT32)) / 2
-    # A value midway between two float32 rounds to the even one.
-    rounds_up = (thresholds.view(np.uint32) & 1).astype(bool)
-    limits = np.where(rounds_up, np.nextafter(limits, -np.inf), limits)
-    if tree.exact is not None:
-        limits[tree.exact["node"]] = split_thresholds(tree)[tree.exact["node"]]
-    return limits
 
 
 def _exact_splits(source: Source) -> tuple[np.ndarray, np.ndarray] | None:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
+from fastforest._data import FIRST_LEVEL_CODE
 from fastforest._estimators.tree_view import TreeView
+from fastforest._forest.orders import among_all_codes
 from fastforest._forest.tree import Tree
-from fastforest._kernels.structure import preorder
-from fastforest.export._columns import first_codes, level_numbers
-from fastforest.export._level_sets import place_ranges
+from fastforest.export._columns import level_numbers
+from fastforest.export._level_sets import LevelSets
 from fastforest.export._source import Source, import_target
-from fastforest.export._thresholds import WHOLE_FLOAT32, double_thresholds, refuse_beyond_float64
+from fastforest.export._thresholds import WHOLE_FLOAT32, refuse_beyond_float64
 
 VERSION = (4, 0, 0)
 FLOAT64, REGRESSOR, MULTICLASS, AT_MOST = 3, 1, 2, 3
@@ -62,7 +62,7 @@ def _header(source: Source) -> Iterator[bytes]:
 
 
 def _category_numbers(source: Source) -> np.ndarray:
-    """Laid out as a tree's orders: the number that stands for each level, and -1 elsewhere."""
+    """For the codes of all columns, end to end: the number that stands for the level, or -1."""
     parts = [np.zeros(0)]
     for column in np.flatnonzero(source.schema.n_codes).tolist():
         numbers = level_numbers(source.schema, column)
@@ -76,31 +76,21 @@ def _category_numbers(source: Source) -> np.ndarray:
     return np.concatenate(parts).astype(np.int64)
 
 
-class _CategoryLists:
-    """Each split lists the side that levels without a place do not take, as they are unlisted."""
+class _CategoryLists(LevelSets):
+    """The sets as treelite's numbers: `levels` has those of all the nodes, `lengths` of each."""
 
     def __init__(
         self, source: Source, tree: Tree, view: TreeView, numbers: np.ndarray, room: int
     ) -> None:
-        n_codes = source.forest.n_codes
-        self.is_category = (view.feature >= 0) & (n_codes.take(view.feature, mode="clip") > 0)
-        self.lists_right = self.is_category & (view.missing_go_to_left > 0)
-        self.missing_left = view.missing_go_to_left.astype(bool)
+        super().__init__(tree, view)
         self.lengths, self.levels = np.zeros(view.node_count, np.int64), numbers[:0]
         if tree.orders is None:
             return
-        splits, firsts = np.flatnonzero(self.is_category), first_codes(source.forest)
-        first = firsts[view.feature[splits]]
-        missing = tree.orders[first + MISSING_CODE]
-        self.missing_left[splits[missing >= 0]] = (missing <= view.threshold[splits])[missing >= 0]
-
-        # Sorted by column and then by place, the levels of one side are consecutive.
-        placed = np.flatnonzero((tree.orders >= 0) & (numbers >= 0))
-        keys = (np.repeat(firsts, n_codes) + tree.orders)[placed]
-        order = np.argsort(keys)
-        low, cut, high = np.searchsorted(keys[order], place_ranges(view, n_codes)[splits].T + first)
-        starts, stops = np.where(self.lists_right[splits], (cut, high), (low, cut))
-        self.lengths[splits] = lengths = stops - starts
+        n_codes = source.forest.n_codes
+        numbers = numbers[among_all_codes(tree, np.cumsum(n_codes) - n_codes)]
+        n_before = np.cumsum(np.append(False, numbers >= 0))  # unknown and missing are not listed
+        stops = n_before[self.stops]
+        self.lengths = lengths = stops - n_before[self.starts]
         if lengths.sum() > room:
             raise ValueError(
                 "treelite lists the levels at every split, which with column "
@@ -108,15 +98,14 @@ class _CategoryLists:
                 f"{MAX_LISTED_LEVELS:,} entries. Use to_onnx, or grow smaller trees."
             )
         runs = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-        listed = numbers[placed[order]][runs] | np.repeat(splits << 32, lengths)
+        listed = numbers[numbers >= 0][runs] | np.repeat(np.arange(len(lengths)) << 32, lengths)
         self.levels = np.sort(listed) & 0xFFFF_FFFF  # treelite keeps each list ascending
 
 
 def _tree(source: Source, tree: Tree, view: TreeView, lists: _CategoryLists) -> Iterator[bytes]:
     size, is_split = view.node_count, view.children_left >= 0
     is_number = is_split & ~lists.is_category
-    thresholds, scalars = np.zeros((2, size))
-    thresholds[is_split] = double_thresholds(tree)[preorder(tree.nodes, tree.root)[0][is_split]]
+    thresholds, scalars = np.where(is_split, view.threshold, 0), np.zeros(size)
     vectors = source.padded(source.leaf_values(tree))
     vector_lengths = np.where(is_split, 0, vectors[0].size)
     if vectors[0].size == 1:
@@ -127,7 +116,8 @@ def _tree(source: Source, tree: Tree, view: TreeView, lists: _CategoryLists) -> 
     yield _array(view.children_left, "i4") + _array(view.children_right, "i4")
     yield _array(np.maximum(view.feature, -1), "i4") + _array(lists.missing_left, "u1")
     yield _array(scalars, "f8") + _array(thresholds, "f8")
-    yield _array(is_number * AT_MOST, "i1") + _array(lists.lists_right, "u1")
+    lists_right = lists.is_category & lists.unknown_left
+    yield _array(is_number * AT_MOST, "i1") + _array(lists_right, "u1")
     for items, dtype, lengths in (
         (vectors, "f8", vector_lengths),
         (lists.levels, "u4", lists.lengths),

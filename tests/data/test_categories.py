@@ -55,7 +55,7 @@ def test_dates_as_levels_match_in_any_unit(frame, copies):
 @pytest.mark.parametrize("convert", [pd.DataFrame, pa.table, pl.from_pandas])
 def test_a_few_rows_of_a_large_dictionary(convert, copies):
     levels = [f"id{i:03}" for i in range(500)]
-    schema, _ = Schema.infer(category(levels))
+    schema, _ = Schema.infer(category(levels * 3))
     X = convert(category([None, "id499", "id000"] * copies, levels[::-1]))
     assert read(schema, X).tolist() == [1, 501, 2] * copies
 
@@ -86,10 +86,42 @@ def test_bins_from_cut():
     assert_array_equal(read(schema, pd.DataFrame({"x": pd.cut([7], [5.0, 10.0])})), [1])
 
 
-def test_a_category_with_no_levels():
-    schema, values = Schema.infer(category([None, None]))
-    assert (values.arrays[0].tolist(), schema.n_codes.tolist()) == ([1, 1], [2])
+def test_a_category_whose_levels_are_all_rare_tells_only_what_is_missing():
+    schema, values = Schema.infer(category([None, *range(21)]))
+    assert (values.arrays[0].tolist(), schema.n_codes.tolist()) == ([1] + [0] * 21, [2])
     assert read(schema, category(["a", None])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("n_levels", "n_kept"), [(20, 20), (21, 7)])
+def test_a_level_needs_three_rows_where_there_are_over_twenty(n_levels, n_kept):
+    items = np.arange(n_levels).repeat(1 + np.arange(n_levels) % 3)
+    schema, values = Schema.infer(category(items))
+    assert len(schema.levels[0]) == n_kept
+    assert_array_equal(values.arrays[0], read(schema, category(items)))
+    assert_array_equal(values.arrays[0] > 0, np.isin(items, schema.levels[0]))
+
+
+@pytest.mark.parametrize("fitted", [np.float16, np.float32, np.float64, object])
+@pytest.mark.parametrize("given", [np.float16, np.float32, np.float64, object])
+def test_fractions_match_across_float_widths(fitted, given, copies):
+    levels = np.array([1 / 3, 0.7, 2.0, 41.3])
+    schema, _ = Schema.infer(levels.astype(fitted)[:, None], [0])
+    rows = np.array([*levels, 0.71, NAN] * copies).astype(given)[:, None]
+    assert schema.read(rows, "Model", True).arrays[0].tolist() == [2, 3, 4, 5, 0, 1] * copies
+
+
+def test_numbers_that_are_merely_close_do_not_match():
+    schema, _ = Schema.infer([[0.1], [0.3], [0.3 + 1e-12], [2.0**24], [1.7e9 + 0.5]], [0])
+    assert read(schema, [[0.1 + 1e-12], [2.0**24 + 1], [0.3]]).tolist() == [0, 0, 3]
+    assert read(schema, [[1.7e9 + 1.5], [np.inf]]).tolist() == [0, 0]
+    assert read(schema, np.float32([[0.3], [0.1]])).tolist() == [0, 2]  # 0.3 could be either
+
+
+def test_a_union_takes_a_narrow_float_for_the_wide_one():
+    parts = [np.float32([[0.1], [0.7]]), np.float64([[0.1], [0.2]])]
+    joined, (narrow, _) = Schema.union([Schema.infer(part, [0])[0] for part in parts])
+    assert joined.levels[0].tolist() == [0.1, 0.2, np.float32(0.7)]
+    assert narrow[0].tolist() == [0, 1, 2, 4]
 
 
 @pytest.mark.parametrize("chosen", [["b"], [1], [False, True], np.array([1]), pd.Index(["b"])])

@@ -64,7 +64,9 @@ def test_schema_round_trip():
         ("levels.1.text", np.frombuffer(b"\xff\xff", np.uint8), "utf-8"),
         ("levels.1.ends", np.array([3, 2]), "do not fit"),
         ("levels.2.values", np.array([1, 1]), "repeat"),
-        ("levels.4.values", np.array([-(2**63)]), "missing value"),
+        ("levels.4.values", np.array([-(2**63), 0]), "missing value"),
+        ("levels.1.counts", np.ones(2, np.uint8), "counts disagree"),
+        ("levels.1.counts", np.full(3, -1), "counts disagree"),
     ],
 )
 def test_damaged_arrays(key, array, message):

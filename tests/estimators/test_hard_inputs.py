@@ -42,7 +42,21 @@ def random():
 @pytest.mark.parametrize("edge", [2, 61_803, 99_996])
 def test_a_step_far_finer_than_a_bin_is_placed_exactly(kind, edge):
     x = random().permutation(100_000)
-    assert kind(max_depth=1).fit(x[:, None], x > edge).tree_.threshold[0] == edge + 0.5
+    threshold = kind(max_depth=1).fit(x[:, None], x > edge).tree_.threshold[0]
+    assert np.float32(threshold) == edge + 0.5
+
+
+@pytest.mark.parametrize("scale", [1e-7, 0.3, 1e5, 1e9])
+def test_the_threshold_shown_is_the_last_float64_that_goes_left(scale):
+    X = scale * (3 + random().normal(size=(60, 1)))
+    tree = DecisionTreeRegressor().fit(X, random().normal(size=60))
+    splits = np.flatnonzero(tree.tree_.children_left >= 0)
+    last = tree.tree_.threshold[splits]
+    for rows, children in (
+        (last, tree.tree_.children_left),
+        (np.nextafter(last, np.inf), tree.tree_.children_right),
+    ):
+        assert tree.decision_path(rows[:, None])[np.arange(59), children[splits]].all()
 
 
 @pytest.mark.parametrize("name", LADDERS)
@@ -221,11 +235,11 @@ def test_a_table_past_the_limits_is_refused_unread(shape):
 
 
 def test_too_many_classes_levels_or_codes_are_refused():
-    X = np.arange(MAX_LEVELS + 1, dtype=np.int32)[:, None]
+    X = np.tile(np.arange(MAX_LEVELS + 1, dtype=np.int32), 3)[:, None]
     with pytest.raises(ValueError, match="65,536 classes"):
         RandomForestClassifier().fit(X[: MAX_CLASSES + 1], np.arange(MAX_CLASSES + 1))
     with pytest.raises(ValueError, match="'x0' has 4,194,305 levels"):
         RandomForestRegressor(categorical_features=[0]).fit(X, X[:, 0])
-    fullest = Schema.infer(X[1:], [0])[0].features
+    fullest = Schema.infer(X[:MAX_LEVELS], [0], keep_rare=True)[0].features
     with pytest.raises(ValueError, match="codes in all"):
         Schema(None, fullest * 512).n_codes  # noqa: B018

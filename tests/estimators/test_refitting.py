@@ -31,9 +31,11 @@ def test_new_levels_extend_the_schema_and_leave_old_trees_alone():
         return pd.DataFrame({"kind": list(levels)})
 
     forest = RandomForestRegressor(2, bootstrap=False, warm_start=True)
-    forest.fit(frame("mmmz"), [1, 1, 1, 2]).set_params(n_estimators=3)
-    forest.fit(frame("aaaz"), [5, 5, 5, 6])
-    assert forest.predict_trees(frame("amz")).tolist() == [[1, 1, 5], [1, 1, 5], [2, 2, 6]]
+    before = forest.fit(frame("mmmz"), [1, 1, 1, 2]).predict_trees(frame("amz"))
+    forest.set_params(n_estimators=3).fit(frame("aaaz"), [5, 5, 5, 6])
+    after = forest.predict_trees(frame("amz"))
+    assert (after[:, :2].tolist(), before[1:].tolist()) == (before.tolist(), [[1, 1], [2, 2]])
+    assert after[[0, 2], 2].tolist() == [5, 6]
 
 
 def test_a_later_batch_may_lose_its_dtypes():

@@ -9,10 +9,10 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor, export
+from fastforest._forest.statistics import split_thresholds
 from fastforest._forest.tree import Tree
 from fastforest._kernels.formats import NODE
 from fastforest.export import _onnx, _treelite
-from fastforest.export._thresholds import double_thresholds
 
 TARGETS = ["onnx", "treelite", "sklearn"]
 DOUBLE_TARGETS = ["onnx", "treelite"]
@@ -43,6 +43,17 @@ def test_levels_that_only_later_trees_know(target, training, new_rows, assert_ag
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("parameters", [{}, {"ccp_alpha": 0.003}])
+def test_later_orders_of_levels(target, parameters, interacting, assert_agrees):
+    X, y = interacting
+    X = X.assign(kind=np.where(y > 3, "high", "low").astype(object))
+    X.loc[::2, "kind"] = "either"
+    model = RandomForestRegressor(3, random_state=0, **parameters).fit(X, y)
+    assert min(len(tree.orders) for tree in model._forest.trees) > 3
+    assert_agrees(target, model, pd.concat([X[:4000], X[:400].assign(shop="new")]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
 def test_ordinary_doubles_with_some_exact_splits(target, assert_agrees):
     X = np.random.default_rng(0).normal(3, size=(6000, 2))
     model = fit_noise(X)
@@ -57,7 +68,7 @@ def test_a_double_threshold_is_the_last_that_rounds_left():
     edges = [0, -0.0, 1, -1, limits.max, limits.min, limits.smallest_subnormal, -np.inf, np.inf]
     nodes = np.zeros(500 + len(edges), NODE)
     nodes["threshold"] = [*edges, *np.random.default_rng(0).normal(size=500)]
-    last = double_thresholds(Tree(0, nodes, *[None] * 7))
+    last = split_thresholds(Tree(0, nodes, *[None] * 8))
     with np.errstate(over="ignore"):
         assert (last.astype(np.float32) <= nodes["threshold"]).all()
         beyond = np.nextafter(last, np.inf).astype(np.float32) > nodes["threshold"]

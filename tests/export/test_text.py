@@ -42,6 +42,15 @@ def test_following_the_rules_gives_the_trees_answer(training, new_rows):
     np.testing.assert_allclose(found, model.predict_trees(rows)[:, 1], rtol=1e-6)
 
 
+def test_rules_under_later_orders_list_the_right_levels(interacting):
+    X, y = interacting
+    model = DecisionTreeRegressor(max_leaf_nodes=200, random_state=0).fit(X, y)
+    assert len(model._forest.trees[0].orders) > 3
+    lines, rows = to_text(model).splitlines(), pd.concat([X[:300], X[:30].assign(shop="new")])
+    found = [follow(lines, row) for row in rows.to_dict("records")]
+    np.testing.assert_allclose(found, model.predict(rows), rtol=1e-6)
+
+
 def test_layout():
     X = pd.DataFrame({"age": [1, 2, 3, 4, 4]})
     model = DecisionTreeClassifier().fit(X, ["a", "a", "b", "b", "c"])

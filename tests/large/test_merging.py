@@ -19,7 +19,8 @@ def test_every_tree_counts_equally_and_keeps_its_levels(table, tmp_path):
     second = RandomForestRegressor(5, max_depth=4, random_state=0).fit(X[700:], y[700:])
     merge(iter([first, second])).save(tmp_path / "merged")
     merged = fastforest.load(tmp_path / "merged")
-    expected = np.hstack([first.predict_trees(X), second.predict_trees(X)])
+    with pytest.warns(UserWarning, match="'town' has a level that the model does not know"):
+        expected = np.hstack([first.predict_trees(X), second.predict_trees(X)])
     np.testing.assert_array_equal(merged.predict_trees(X), expected)
     np.testing.assert_allclose(merged.predict(X), expected.mean(axis=1))
     assert (merged.n_estimators, len(merged), first.n_estimators, len(first)) == (8, 8, 3, 3)

@@ -13,7 +13,7 @@ import pytest
 import fastforest
 from fastforest import explain, export
 from fastforest._kernels.checking import check_trees
-from fastforest._kernels.formats import EXACT_THRESHOLD
+from fastforest._kernels.formats import EXACT_THRESHOLD, ORDER
 from fastforest._kernels.structure import preorder
 from fastforest._storage.container import read_arrays, write_arrays
 from fastforest._storage.document import read_document, write_document
@@ -23,6 +23,7 @@ NAMES = [
     "extra_regressor",
     "forest_classifier",
     "forest_regressor",
+    "later_orders",
     "quantile",
     "tree_classifier",
     "tree_regressor",
@@ -91,7 +92,7 @@ def slots(container):
 @pytest.mark.parametrize("name", NAMES)
 def test_forged_entries(name, models, samples, path):
     models[name].save(path)
-    whole, dice, rows = read_arrays(path, False, "It"), random.Random(name), samples.table()
+    whole, dice, rows = read_arrays(path, False, "It")[1], random.Random(name), samples.table()
     del whole["checksum"]
     n_loaded = 0
     for _ in range(250):
@@ -121,13 +122,13 @@ def test_links_are_judged_as_preorder_judges_them(models):
         nodes, root = np.zeros(size, tree.nodes.dtype), dice.randrange(size + 1)
         for row in nodes["children"]:
             row[:] = dice.choice([0, 0, -1, -2, 1]), dice.choice([0, 0, 1, 2, -1])
-        extents, nothing = np.array([[root, size, 0, 0, 0]]), np.zeros(0, np.int32)
+        extents, nothing = np.array([[root, size, 0, 0, 0, 0, 0, 0]]), np.zeros(0, np.int32)
         passed = []
         with contextlib.suppress(ValueError):
             passed.append(preorder(nodes, root))
         with contextlib.suppress(ValueError):
-            exact = np.zeros(0, EXACT_THRESHOLD)
-            passed.append(check_trees(extents, nodes, exact, nothing, np.zeros(1, np.int32), 1))
+            rest = np.zeros(0, EXACT_THRESHOLD), np.zeros(0, ORDER), nothing, nothing
+            passed.append(check_trees(extents, nodes, *rest, np.zeros(1, np.int32), 1))
         verdicts.add(len(passed))
     assert verdicts == {0, 2}
 
@@ -140,7 +141,12 @@ def test_links_are_judged_as_preorder_judges_them(models):
         ("forest_classifier", ("trees", "labels", 0), 3, "no such class"),
         ("forest_classifier", ("trees", "labels", 0), -999, "no such class"),
         ("forest_classifier", ("trees", "exact", (0, 0)), 999, "out of order"),
-        ("forest_classifier", ("trees", "orders", 0), 99, "place in an order"),
+        ("forest_classifier", ("trees", "orders", (0, 0)), 99, "not by column"),
+        ("forest_classifier", ("trees", "orders", (0, 1)), 99, "too few or too many"),
+        ("forest_classifier", ("trees", "orders", (0, 2)), 99, "no place for an unknown"),
+        ("forest_classifier", ("trees", "levels", 0), 99, "level that is not there"),
+        ("later_orders", ("trees", "orders", (0, 2)), -1, "no place for an unknown"),
+        ("later_orders", ("trees", "nodes", (0, 1)), 2**29, "no such order"),
         ("forest_classifier", ("trees", "weights", 0), 0, "'weights'"),
         ("forest_classifier", ("trees", "counts", 0), 0, "no rows"),
         ("forest_classifier", ("bags", "samplers", 0, "n_draws"), 2**31, "n_draws"),
@@ -157,7 +163,7 @@ def test_links_are_judged_as_preorder_judges_them(models):
 )
 def test_each_fault_is_named(name, way, value, message, models, path):
     models[name].save(path)
-    document = container = read_document(path, False, "It")
+    document = container = read_document(path, False, "It")[1]
     for key in way[:-1]:
         container = container[key]
     container[way[-1]] = value
@@ -177,7 +183,7 @@ def test_foreign_truncated_and_newer_files(models, path):
         (content[:-1], "truncated"),
         (content + b" ", "past its end"),
         (content[:-9] + b"?" + content[-8:], "checksum"),
-        (content.replace(b'"version":"1"', b'"version":"2"'), "version 2, which is newer"),
+        (content.replace(b'"version":"2"', b'"version":"3"'), "version 3, which is newer"),
     ]:
         path.write_bytes(changed)
         with pytest.raises(ValueError, match=message):
@@ -186,8 +192,8 @@ def test_foreign_truncated_and_newer_files(models, path):
 
 def test_pickles_are_versioned_and_checked(models):
     state, blank = models["quantile"].__getstate__(), fastforest.QuantileForestRegressor()
-    with pytest.raises(ValueError, match="version 2, which is newer"):
-        blank.__setstate__(state | {"version": 2})
+    with pytest.raises(ValueError, match="version 3, which is newer"):
+        blank.__setstate__(state | {"version": 3})
     state["fit"]["trees"]["nodes"][0, 1] = 99
     with pytest.raises(ValueError, match="no such column"):
         blank.__setstate__(state)

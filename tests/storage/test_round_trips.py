@@ -86,7 +86,7 @@ def test_statistics_lose_nothing(weight, scale, path):
 )
 def test_parameter_values_keep_their_types(value, path):
     write_document(path, {"value": value})
-    found = read_document(path, False, "It")["value"]
+    found = read_document(path, False, "It")[1]["value"]
     if isinstance(value, np.ndarray):
         value = value.astype(value.dtype.newbyteorder("="))
     assert repr(found) == repr(value)
@@ -156,7 +156,7 @@ def test_a_refit_drops_the_loaded_fit(way, path):
 def test_a_parameter_newer_than_the_model_gets_its_default(path):
     model = RandomForestClassifier(2, voting="hard").fit(X, Y > 14)
     model.save(path)
-    document = read_document(path, False, "It")
+    document = read_document(path, False, "It")[1]
     del document["parameters"]["voting"], model.voting
     write_document(path, document)
     assert fastforest.load(path).voting == pickle.loads(pickle.dumps(model)).voting == "soft"

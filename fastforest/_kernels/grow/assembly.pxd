@@ -1,8 +1,8 @@
 """Turns a list of splits into a finished tree, the same whatever order they were found in."""
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
 
 from ..arrays cimport poll
+from ..categories.recording cimport record_orders
 from ..lanes cimport prefetch
 from ..memory cimport extend, reserve, reserve_zeros
 from ..nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
@@ -168,16 +168,15 @@ cdef inline int32_t assemble(
     """Fills the output buffers, and returns the root's number."""
     cdef Grown* out = &work.buffers.tree
     cdef int32_t n_rows = work.sapling.n_rows
-    cdef size_t size = work.problem.coded.n_codes * sizeof(int32_t)
     cdef int32_t* index_at = <int32_t*>reserve_zeros(&work.buffers.keys, n_rows * sizeof(int32_t))
     cdef int32_t* edges = <int32_t*>reserve(&work.buffers.table, (n_splits + 2) * sizeof(int32_t))
     cdef int32_t root = number_splits(splits, n_splits, index_at, n_rows, edges)
     out.nodes.used = out.exact.used = out.labels.used = out.values.used = 0
-    out.weights.used = out.counts.used = out.impurities.used = out.orders.used = 0
+    out.weights.used = out.counts.used = out.impurities.used = out.orders.used = out.levels.used = 0
     link_nodes(work, splits, n_splits, index_at)
     fill_leaves(work, edges, n_splits + 1)
     if work.node.is_monotonic or work.problem.rules.formula == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)
-    if size:
-        memcpy(extend(&out.orders, size), work.sapling.orders, size)
+    if work.buffers.drawn_orders.used:
+        record_orders(work, <Node*>out.nodes.data, n_splits, edges + 1)
     return root

@@ -2,6 +2,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from ..categories.ordering cimport revise_orders
 from ..hashing cimport substream
 from ..memory cimport Buffer, extend, reserve, reserve_zeros
 from ..nodes cimport FEATURE_MASK
@@ -84,7 +85,12 @@ cdef inline int find_middle(Workspace* work, const Task* task, Split* split) exc
 
 cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) except -1 nogil:
     """Searches a node and parts its rows. Returns False if it is to be a leaf."""
-    if not (summarize(work, task) and find_best_cut(work)):
+    cdef int32_t tested_size = task.tested_size
+    if not summarize(work, task):
+        return False
+    if work.sapling.n_revised:
+        tested_size = revise_orders(work, tested_size)
+    if not find_best_cut(work):
         return False
     proposal.gain = work.best.gain * work.node.gain_unit
     if proposal.gain * (1 + 1e-6) < work.problem.rules.min_gain * work.sapling.weight:
@@ -95,6 +101,7 @@ cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) e
     if work.node.is_monotonic:
         find_middle(work, task, &proposal.split)
     divide_task(work.problem, task, &proposal.split, proposal.children)
+    proposal.children[0].tested_size = proposal.children[1].tested_size = tested_size
     return True
 
 

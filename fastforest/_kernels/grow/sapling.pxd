@@ -3,12 +3,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ..arrays cimport poll
+from ..categories.ordering cimport draw_first_orders
 from ..hashing cimport next_below, substream
 from ..lanes cimport BATCH, stay_scalar
 from ..memory cimport reserve, reserve_zeros
 from ..search.state cimport Problem, Row, Sapling, Task, Workspace, drawn_weight
-from .categories cimport order_levels
 from .merging cimport merge_twins
 
 cdef struct Bag:
@@ -118,14 +117,10 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
     if problem.rules.max_features < n_shuffled == n_features:
         n_shuffled = 0  # all are kept, and each node shuffles those that it draws
     shuffle_features(sapling.features, n_features, n_shuffled, substream(bag.seed, -2))
+    sapling.columns, sapling.n_revised = problem.coded.features, 0
+    work.buffers.drawn_orders.used = 0
     if problem.coded.n_codes:
-        sapling.orders = <int32_t*>reserve_zeros(
-            &work.buffers.orders, problem.coded.n_codes * sizeof(int32_t)
-        )
-        for i in range(problem.rules.max_features_per_tree):
-            if problem.coded.features[sapling.features[i]].first_code >= 0:
-                poll(problem.cancelled)
-                order_levels(work, sapling.features[i], sapling.orders)
+        draw_first_orders(work, sapling)
     merge_twins(work, sapling)
     if problem.coded.by_row != NULL:
         sapling.positions = <int32_t*>reserve(
@@ -138,4 +133,5 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
 
 
 cdef inline Task root_task(const Sapling* sapling) noexcept nogil:
-    return Task(0, sapling.n_rows, 0, 0, substream(sapling.seed, -3), -INFINITY, INFINITY)
+    cdef int32_t size = sapling.n_rows
+    return Task(0, size, 0, 0, size, substream(sapling.seed, -3), -INFINITY, INFINITY)

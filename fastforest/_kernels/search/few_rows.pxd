@@ -35,7 +35,7 @@ cdef inline uint32_t read_few_keys(
     while live:
         index = lowest_bit(live)
         live &= live - 1
-        feature, out = coded.features[draws.features[index]], <ints*>(keys + index * stride)
+        feature, out = work.sapling.columns[draws.features[index]], <ints*>(keys + index * stride)
         out[0] = unpack_keys(&opened, is_whole, feature, 0)
         alike = ints_equal(out[0], all_ints(keys[index * stride]))
         for i in range(1, stride // LANES):
@@ -43,7 +43,7 @@ cdef inline uint32_t read_few_keys(
             alike &= ints_equal(out[i], all_ints(keys[index * stride]))
         varying |= <uint32_t>(alike != (1 << LANES) - 1) << index
         if feature.first_code >= 0:
-            order_codes(work.sapling.orders + feature.first_code, <int32_t*>out, stride)
+            order_codes(work.sapling.places + feature.first_code, <int32_t*>out, stride)
     return varying
 
 

@@ -73,7 +73,8 @@ cdef inline void read_column(
 
 
 cdef inline void read_packed(
-    const Coded* coded, const Row* rows, Py_ssize_t count, Slot* slots, int n_slots, Py_ssize_t at
+    const Coded* coded, const Feature* features, const Row* rows, Py_ssize_t count, Slot* slots,
+    int n_slots, Py_ssize_t at,
 ) noexcept nogil:
     cdef Opened opened
     cdef bint is_whole = reads_whole_rows(coded, n_slots)
@@ -84,7 +85,7 @@ cdef inline void read_packed(
     cdef int index
     open_rows(coded, rows, count, is_whole, &opened)
     for index in range(n_slots):
-        feature = coded.features[slots[index].feature]
+        feature = features[slots[index].feature]
         keys, low, high = <ints*>(slots[index].keys + at), all_ints(INT32_MAX), all_ints(0)
         for i in range(n_vectors):
             keys[i] = key = unpack_keys(&opened, is_whole, feature, i)
@@ -117,10 +118,12 @@ cdef inline void prefetch_packed(
 
 
 cdef inline void read_keys(
-    const Coded* coded, const Row* rows, Py_ssize_t node_size, Py_ssize_t start, Py_ssize_t count,
-    Slot* slots, int n_slots,
+    const Workspace* work, const Row* rows, Py_ssize_t node_size, Py_ssize_t start,
+    Py_ssize_t count, Slot* slots, int n_slots,
 ) noexcept nogil:
-    """As `gather_keys`, but a category's keys are its codes."""
+    """As `gather_keys`, but a category without a column of places gives its codes."""
+    cdef const Coded* coded = work.problem.coded
+    cdef const Feature* features = work.sapling.columns
     cdef const Feature* feature
     cdef Py_ssize_t at = 0, size
     cdef int index
@@ -130,7 +133,7 @@ cdef inline void read_keys(
         and not reads_whole_rows(coded, n_slots)
     ):
         for index in range(n_slots):
-            feature = &coded.features[slots[index].feature]
+            feature = &features[slots[index].feature]
             if feature.column_bytes == 1:
                 read_column(feature, 1, rows, count, &slots[index])
             elif feature.column_bytes == 2:
@@ -145,7 +148,7 @@ cdef inline void read_keys(
         size = min(<Py_ssize_t>GATHER_ROWS, count - at)
         if span.stop - span.start <= 3 * CACHE_LINE:
             prefetch_packed(coded, rows + at + size, min(size, node_size - start - at - size), span)
-        read_packed(coded, rows + at, size, slots, n_slots, at)
+        read_packed(coded, features, rows + at, size, slots, n_slots, at)
         at += size
 
 
@@ -160,11 +163,11 @@ cdef inline void gather_keys(
     cdef const Coded* coded = work.problem.coded
     cdef int32_t first_code
     cdef int index
-    read_keys(coded, work.node.rows, work.node.size, start, count, slots, n_slots)
+    read_keys(work, work.node.rows, work.node.size, start, count, slots, n_slots)
     for index in range(n_slots if coded.n_codes else 0):
-        first_code = coded.features[slots[index].feature].first_code
+        first_code = work.sapling.columns[slots[index].feature].first_code
         if first_code >= 0:
-            order_codes(work.sapling.orders + first_code, slots[index].keys, padded(count))
+            order_codes(work.sapling.places + first_code, slots[index].keys, padded(count))
             if count == work.node.size:
                 open_range(&slots[index])
                 measure_keys(&slots[index], slots[index].keys, count)

@@ -3,7 +3,7 @@ from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 
 from ..memory cimport Buffer
 from ..ranking cimport RankScratch
-from ..ranks cimport Coded
+from ..ranks cimport Coded, Feature
 
 cdef enum Formula:
     SQUARED  # squared error, and Gini: squared error on one-hot labels
@@ -40,6 +40,14 @@ cdef struct Row:
     uint32_t tag  # with labels, the label; with targets, how often the row was drawn
     double value  # with labels, the weight; with targets, the first target
 
+cdef struct Condition:  # the rows on one side of a cut
+    int32_t column, cut
+    bint is_above
+
+cdef struct Revised:  # a column of many levels, whose order a node may draw again
+    int32_t column
+    Condition condition  # of the rows that gave its first order; a column of NONE for all
+
 cdef struct Sapling:  # one for a tree
     uint64_t seed
     Row* rows  # each node owns a range; with labels, it is grouped by class
@@ -47,13 +55,17 @@ cdef struct Sapling:  # one for a tree
     const double* weights  # by row id, on top of the draws; or NULL
     double weight
     int32_t* features  # the ones that this tree may use
-    int32_t* orders  # for each category code, its key in this tree
+    Feature* columns  # the table's or, with categories, a copy; see categories/ordering.pxd
+    int32_t* places  # for each category code, its place in its column's first order
+    Revised* revised
+    int32_t n_revised
     const int32_t* merged  # by row id, how many identical rows it stands for; or NULL
     int32_t* positions  # sparse: where each row id is in `rows`
 
 cdef struct Task:  # a node that waits to be split
     int32_t start, stop, depth
     int32_t parent  # the position at which its parent was cut, or 0 for the root
+    int32_t tested_size  # of the last node above it whose orders of levels were tested or drawn
     uint64_t seed
     double lower, upper  # monotonic limits on its values
 
@@ -109,10 +121,12 @@ cdef struct Best:
     double floor, ceiling  # gains between them tie with this one
 
 cdef struct Grown:  # the arrays of a finished tree
-    Buffer nodes, exact, orders, labels, values, weights, counts, impurities
+    Buffer nodes, exact, orders, levels, labels, values, weights, counts, impurities
 
 cdef struct Buffers:
-    Buffer rows, tree_features, orders, positions, levels, merged  # a sapling's
+    Buffer rows, tree_features, positions, merged  # a sapling's
+    Buffer tree_columns, places, row_places, revised, drawn_orders  # likewise, for categories
+    Buffer level_sums, class_cells, scopes
     Buffer features, constant_in, sums, classes, heads, links, kinds  # kept from node to node
     Buffer keys, jobs, table, cells, terms, items, spare, scan, checkpoints, ladders, spill
     Buffer batch, tasks, splits

@@ -22,7 +22,7 @@ cdef struct Tree:
     bint is_pure  # every leaf's label is a class
 
 cdef struct Category:
-    int32_t column, first_code, n_codes
+    int32_t column, n_codes
 
 cdef struct Forest:
     Tree* trees

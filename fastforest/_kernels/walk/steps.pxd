@@ -19,8 +19,8 @@ from ..lanes cimport (
     switch,
     transpose_records,
 )
-from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_exact_values, lanes_steps
-from ..sides cimport exact_side
+from ..nodes cimport Node, Nodes, lanes_going_right, lanes_needing_closer_looks, lanes_steps
+from ..sides cimport closer_side
 from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
 from .zeros cimport WORD_BITS, follow_zeros
 
@@ -60,20 +60,20 @@ cdef inline void start_lanes(
     lanes.count = count
 
 
-cdef inline ints settle_ties(
+cdef inline ints look_closer(
     const Walk* walk, const Block* block, const Tree* trees, const Lanes* lanes, Py_ssize_t first,
-    unsigned ties, ints right,
+    unsigned unsure, floats values, ints right,
 ) noexcept nogil:
-    """Corrects `right` in the lanes where only the full value can tell."""
+    """Corrects `right` in the lanes whose thresholds cannot tell."""
     cdef Py_ssize_t at, lane
-    while ties:
-        at = lowest_bit(ties)
-        ties &= ties - 1
+    while unsure:
+        at = lowest_bit(unsure)
+        unsure &= unsure - 1
         lane = lanes.places[first + at].lane
         if lane < MAX_LANES:
-            (<int32_t*>&right)[at] = -exact_side(
+            (<int32_t*>&right)[at] = -closer_side(
                 walk.cells, &trees[lane >> walk.row_bits].splits, lanes.nodes[first + at],
-                block.start + (lane & ((1 << walk.row_bits) - 1)),
+                (<float*>&values)[at], block.start + (lane & ((1 << walk.row_bits) - 1)),
             )
     return right
 
@@ -85,18 +85,18 @@ cdef inline void prefetch_nodes(const Lanes* lanes, Py_ssize_t first) noexcept n
 
 
 cdef inline void take_step(
-    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint any_exact,
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint looks_closer,
     bint marks,
 ) noexcept nogil:
     """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
     cdef const uint8_t* tile = <const uint8_t*>block.tile
-    cdef int column_bits = walk.column_bits  # two or more, which shifts a feature's flags out
+    cdef int column_bits = walk.column_bits  # enough to shift a feature's flags out
     cdef Py_ssize_t first = 0, count = lanes.count, i
     cdef size_t cells[LANES]
     cdef Nodes nodes
     cdef floats values
     cdef ints right, steps
-    cdef unsigned ties
+    cdef unsigned unsure
     cdef bint is_cold = walk.is_cold
     while first < count:
         transpose_records(<const void**>lanes.nodes + first, <ints*>&nodes)
@@ -105,9 +105,9 @@ cdef inline void take_step(
             stay_scalar()
         values = as_floats(gather_words(tile, cells, 1, 1))
         right = lanes_going_right(&nodes, values)
-        ties = lanes_needing_exact_values(&nodes, values) if any_exact else 0
-        if ties:
-            right = settle_ties(walk, block, trees, lanes, first, ties, right)
+        unsure = lanes_needing_closer_looks(&nodes, values) if looks_closer else 0
+        if unsure:
+            right = look_closer(walk, block, trees, lanes, first, unsure, values, right)
         steps = lanes_steps(&nodes, right)
         advance_pointers(lanes.nodes + first, steps)
         if marks:
@@ -146,7 +146,7 @@ cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
 
 cdef inline void descend(
     const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int steps,
-    const switch* any_exact,
+    const switch* looks_closer,
 ) noexcept nogil:
     """Until all have arrived. The first look comes after `steps`."""
     cdef Py_ssize_t i, _

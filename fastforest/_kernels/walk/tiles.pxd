@@ -2,7 +2,8 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from ..lanes cimport bit_length
-from ..sides cimport as_value
+from ..orders cimport Lookup, first_place
+from ..sides cimport splits_on
 from ..table cimport FLOAT32, Cells, Column, code_of, column_at, read_values
 from .state cimport (
     BY_COLUMNS,
@@ -69,7 +70,7 @@ cdef inline Py_ssize_t plan_tiles(Walk* walk) noexcept nogil:
     walk.layout = choose_layout(walk)
     walk.row_bytes, walk.column_bits = sizeof(float), CELL_BITS
     if walk.layout == BY_COLUMNS:
-        walk.column_bits += walk.row_bits + copy_bits
+        walk.column_bits += max(1, walk.row_bits + copy_bits)  # three bits shift all flags out
     elif walk.layout == BY_ROWS:
         walk.row_bytes *= forest.n_columns
     else:
@@ -123,9 +124,7 @@ cdef inline void take_codes(const Walk* walk, Block* block) noexcept nogil:
         category = walk.forest.categories[index]
         values = tile_column(walk, block.tile, category.column)
         for i in range(block.count):
-            block.codes[index * n_rows + i] = category.first_code + code_of(
-                values[i], category.n_codes
-            )
+            block.codes[index * n_rows + i] = code_of(values[i], category.n_codes)
     for index in range(walk.forest.n_columns if walk.together > 1 else 0):
         values = tile_column(walk, block.tile, index)
         for i in range(n_rows, n_rows * walk.together):
@@ -135,12 +134,15 @@ cdef inline void take_codes(const Walk* walk, Block* block) noexcept nogil:
 cdef inline void order_categories(
     const Walk* walk, const Block* block, const Tree* tree, float* tile
 ) noexcept nogil:
-    """Writes each level's place in the tree's order."""
+    """Writes each level's place in the tree's first order."""
     cdef Py_ssize_t index, i
     cdef const int32_t* codes
     cdef float* values
+    cdef Lookup lookup
     for index in range(walk.forest.n_categories):
-        values = tile_column(walk, tile, walk.forest.categories[index].column)
-        codes = block.codes + (index << walk.row_bits)
-        for i in range(block.count):
-            values[i] = as_value(tree.splits.orders[codes[i]])
+        if splits_on(&tree.splits, index):
+            values = tile_column(walk, tile, walk.forest.categories[index].column)
+            codes = block.codes + (index << walk.row_bits)
+            lookup = tree.splits.orders.lookups[index]
+            for i in range(block.count):
+                values[i] = first_place(&lookup, codes[i])

@@ -9,7 +9,7 @@ from ..nodes cimport (
     Nodes,
     goes_right,
     lanes_going_right,
-    lanes_needing_exact_values,
+    lanes_needing_closer_looks,
 )
 from .state cimport MAX_LANES, Block, Walk
 from .tiles cimport tile_column
@@ -30,7 +30,7 @@ cdef inline uint32_t rows_leaving(const Node* node, int side, const floats* valu
     for i in range(WORD // LANES):
         rows |= ints_equal(lanes_going_right(&nodes, values[i]), all_ints(side - 1)) << (i * LANES)
     for i in range(WORD // LANES if node.feature >> EXACT_BIT & 1 else 0):
-        rows |= lanes_needing_exact_values(&nodes, values[i]) << (i * LANES)
+        rows |= lanes_needing_closer_looks(&nodes, values[i]) << (i * LANES)
     return rows
 
 

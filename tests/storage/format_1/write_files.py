@@ -70,6 +70,11 @@ def fitted_models() -> dict[str, Any]:
         "tree_regressor": make(
             "DecisionTreeRegressor", criterion="poisson", monotonic_cst={"number": 1}
         ).fit(X, y),
+        "many_levels": make(
+            "QuantileForestRegressor",
+            categorical_features=["number", "text", "shop", "holiday"],
+            max_features_per_tree=0.6,
+        ).fit(X.drop(columns=["fine", "id"]), y),
         "quantile": make("QuantileForestRegressor", min_samples_leaf=3).fit(X, y, weights),
     }
 

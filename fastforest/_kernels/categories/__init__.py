@@ -1,0 +1,1 @@
+"""Category columns: ordering their levels, so that the numeric search can cut them."""

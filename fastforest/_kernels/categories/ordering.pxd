@@ -1,0 +1,250 @@
+"""Draws a tree's orders of levels: a first one for each column, and more where a node needs them.
+
+A level's key is its place in the order that holds at the node. In a column of few levels that is
+looked up by its code. A column of many has hidden rows and further orders, so the tree keeps each
+row's place in a column of its own.
+"""
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from ..arrays cimport poll
+from ..hashing cimport next_below, substream
+from ..lanes cimport padded
+from ..memory cimport CACHE_LINE, extend, reserve
+from ..ranks cimport Feature
+from ..search.keys cimport open_slot, read_keys
+from ..search.state cimport NONE, Condition, Revised, Row, Sapling, Slot, Workspace
+from ..sorting cimport index_of, item, sort_by_value
+from .effects cimport (
+    Grouped,
+    LevelSums,
+    Variances,
+    analyse_variance,
+    draw_effects,
+    draw_level,
+    is_significant,
+    mean_error,
+    sum_levels,
+)
+from .hiding cimport FEW_LEVELS, UNKNOWN, hide_levels
+from .interactions cimport count_meeting, find_condition, select_rows
+
+cdef enum:
+    # A node tests an order if it is half the size of the last node that did, and has this many
+    # rows, and two for each place in its range. Testing more cost insteval 19% of its time, and
+    # gained at most 0.01 on any of ten tables with interactions.
+    TESTED_ROWS = 32
+    TESTED_LEVELS = 5  # fewer are soon parted by the order that they have
+    # The variance that the order misses must be these shares of that between levels, and of all.
+    MISSED_PERCENT = 30
+    TOTAL_PERCENT = 10
+    STRADDLING_PERCENT = 10  # of a node's rows
+
+cdef struct DrawnOrder:  # followed by its levels: codes in a first order, or else earlier places
+    int32_t column
+    int32_t start, stop  # the rows for which it holds
+    int32_t size
+    int32_t stand_in  # the place of the level that a level without a place goes with
+
+cdef struct Ranking:  # levels that are about to be sorted
+    uint64_t* items
+    double* effects  # by level
+    Py_ssize_t size, stand_in
+
+
+cdef inline int read_levels(
+    Workspace* work, int32_t column, const Row* rows, Py_ssize_t count, Grouped* grouped
+) except -1 nogil:
+    cdef Slot slot
+    open_slot(&slot, column, 0)
+    slot.keys = <int32_t*>reserve(&work.buffers.keys, padded(count) * sizeof(int32_t))
+    read_keys(work, rows, count, 0, count, &slot, 1)
+    grouped[0] = Grouped(rows, slot.keys, count, slot.low, slot.high - slot.low + 1)
+    return 0
+
+
+cdef inline Py_ssize_t list_levels(
+    Workspace* work, Grouped rows, LevelSums* levels, uint64_t* stream, Ranking* ranking
+) except -1 nogil:
+    """Lists the levels that have rows, and draws their effects and a stand-in."""
+    cdef Py_ssize_t level
+    ranking.items = <uint64_t*>reserve(&work.buffers.spare, 3 * rows.n_keys * sizeof(uint64_t))
+    ranking.effects, ranking.size = <double*>(ranking.items + 2 * rows.n_keys), 0
+    for level in range(rows.n_keys):
+        ranking.items[ranking.size] = item(0, level)
+        ranking.size += levels[level].weight > 0
+    ranking.stand_in = draw_level(levels, rows.n_keys, stream)
+    return draw_effects(work, rows, levels, stream, ranking.effects)
+
+
+cdef inline int record_order(
+    Workspace* work, int32_t column, Grouped rows, const Ranking* ranking, int32_t* places
+) except -1 nogil:
+    """Sorts the listed levels, and writes their `places`."""
+    cdef Py_ssize_t size = ranking.size, place
+    cdef int32_t start = rows.rows - work.sapling.rows
+    cdef DrawnOrder* order = <DrawnOrder*>extend(
+        &work.buffers.drawn_orders, sizeof(DrawnOrder) + size * sizeof(int32_t)
+    )
+    sort_by_value(ranking.items, ranking.items + size, size, ranking.effects, 0, 3)
+    for place in range(size):
+        places[index_of(ranking.items[place])] = place
+        (<int32_t*>(order + 1))[place] = rows.low + index_of(ranking.items[place])
+    order[0] = DrawnOrder(column, start, start + rows.n_rows, size, places[ranking.stand_in])
+    return 0
+
+
+cdef inline void store_places(
+    const Feature* feature, Grouped rows, const int32_t* places
+) noexcept nogil:
+    cdef uint8_t* column = feature.column
+    cdef Py_ssize_t i
+    if feature.column_bytes == 1:
+        for i in range(rows.n_rows):
+            column[rows.rows[i].id] = places[rows.keys[i] - rows.low]
+    elif feature.column_bytes == 2:
+        for i in range(rows.n_rows):
+            (<uint16_t*>column)[rows.rows[i].id] = places[rows.keys[i] - rows.low]
+    else:
+        for i in range(rows.n_rows):
+            (<int32_t*>column)[rows.rows[i].id] = places[rows.keys[i] - rows.low]
+
+
+cdef inline int draw_first_order(
+    Workspace* work, Sapling* sapling, int32_t column, double budget, uint8_t* room
+) except -1 nogil:
+    """Returns whether the column has many levels, and so has taken `room` for its places."""
+    cdef Feature* feature = &sapling.columns[column]
+    cdef int32_t* places = sapling.places + feature.first_code
+    cdef uint64_t stream = substream(sapling.seed, column)
+    cdef Condition condition
+    cdef Grouped rows, side
+    cdef Ranking ranking
+    read_levels(work, column, sapling.rows, sapling.n_rows, &rows)
+    rows.low, rows.n_keys = 0, feature.n_keys
+    cdef LevelSums* levels = sum_levels(work, rows, &stream)
+    list_levels(work, rows, levels, &stream, &ranking)
+    cdef bint has_unknown = levels[UNKNOWN].weight > 0
+    cdef Py_ssize_t n_levels = ranking.size - has_unknown
+    find_condition(work, column, rows, levels, n_levels, budget, &stream, &condition)
+    if condition.column != NONE:  # a level without rows on that side keeps its effect
+        side = rows
+        select_rows(work, condition, &side)
+        draw_effects(work, side, sum_levels(work, side, &stream), &stream, ranking.effects)
+    if n_levels > FEW_LEVELS and not has_unknown:  # the hidden rows will need a place
+        ranking.items[ranking.size] = item(0, UNKNOWN)
+        ranking.effects[UNKNOWN], ranking.size = ranking.effects[ranking.stand_in], n_levels + 1
+    if n_levels > FEW_LEVELS or has_unknown:
+        ranking.stand_in = UNKNOWN
+    record_order(work, column, rows, &ranking, places)
+    if not hide_levels(
+        <int32_t*>rows.keys, rows.n_rows, rows.n_keys, sapling.seed, column,
+        <uint32_t*>ranking.items,
+    ):
+        return False
+    feature.column, feature.first_code, feature.holds_places = room, -1, True
+    store_places(feature, rows, places)
+    sapling.revised[sapling.n_revised] = Revised(column, condition)
+    sapling.n_revised += 1
+    return True
+
+
+cdef inline size_t column_size(const Workspace* work, const Feature* feature) noexcept nogil:
+    """The bytes that a tree's own column of places would take. Keys are read a word at a time."""
+    if feature.first_code < 0 or feature.n_keys <= FEW_LEVELS + 1:
+        return 0
+    return (<size_t>work.problem.coded.n_rows * feature.column_bytes + 2 * CACHE_LINE) & -CACHE_LINE
+
+
+cdef inline int draw_first_orders(Workspace* work, Sapling* sapling) except -1 nogil:
+    cdef const Feature* features = work.problem.coded.features
+    cdef Py_ssize_t n_features = work.problem.rules.max_features_per_tree, n_categories = 0, i
+    cdef size_t size = work.problem.coded.n_features * sizeof(Feature), room_size = 0
+    cdef int32_t column
+    sapling.columns = <Feature*>memcpy(reserve(&work.buffers.tree_columns, size), features, size)
+    sapling.places = <int32_t*>reserve(&work.buffers.places, work.problem.coded.n_codes * 4ULL)
+    for i in range(n_features):
+        n_categories += features[sapling.features[i]].first_code >= 0
+        room_size += column_size(work, &features[sapling.features[i]])
+    sapling.revised = <Revised*>reserve(&work.buffers.revised, n_categories * sizeof(Revised))
+    cdef uint8_t* room = <uint8_t*>reserve(&work.buffers.row_places, room_size)
+    # The search for interactions reads as many keys in all as the root's search for a cut.
+    cdef double budget = <double>sapling.n_rows * work.problem.rules.max_features / n_categories
+    for i in range(n_features):
+        column = sapling.features[i]
+        poll(work.problem.cancelled)
+        if features[column].first_code >= 0:
+            if draw_first_order(work, sapling, column, budget, room):
+                room += column_size(work, &features[column])
+    return 0
+
+
+cdef inline bint contradicts_order(const LevelSums* levels, Grouped rows) noexcept nogil:
+    """Whether levels that are next to each other differ by more than noise, and enough to matter.
+
+    Half the mean squared difference of neighbours' means, less its noise, is the variance between
+    levels that the order misses.
+    """
+    cdef Variances fit = analyse_variance(levels, rows.n_keys, 0)
+    cdef double differences = 0, noise = 0, weights = 0, weight
+    cdef const LevelSums* last = levels
+    cdef const LevelSums* level
+    cdef Py_ssize_t i
+    cdef double least = TOTAL_PERCENT / 100.0 * (fit.between + fit.within)
+    if fit.n_levels < TESTED_LEVELS or not fit.between > max(least, 0.0):
+        return False
+    for i in range(1, rows.n_keys):
+        level = &levels[i]
+        if level.weight > 0:
+            weight = level.weight / (level.weight + last.weight) * last.weight
+            differences += weight * (level.total / level.weight - last.total / last.weight) ** 2
+            noise += weight * (mean_error(level, fit) + mean_error(last, fit))
+            weights += weight
+            last = level
+    if not (differences - noise) / (2 * weights) > max(least, MISSED_PERCENT / 100.0 * fit.between):
+        return False
+    # Each mean is in two differences, which leaves them two thirds of the degrees of freedom.
+    return is_significant(differences / noise, (fit.n_levels - 1) / 1.5, rows.n_rows - fit.n_levels)
+
+
+cdef inline bint straddles(Workspace* work, Condition condition) except -1 nogil:
+    """Whether the node has a fair part of its rows on each side of the condition's cut."""
+    cdef int32_t* flags
+    if condition.column == NONE:
+        return False
+    cdef Py_ssize_t count = count_meeting(work, condition, work.node.rows, work.node.size, &flags)
+    return min(count, work.node.size - count) > STRADDLING_PERCENT / 100.0 * work.node.size
+
+
+cdef inline int revise_order(Workspace* work, Revised revised) except -1 nogil:
+    """An order that was drawn for one side of a cut is not judged until that cut is made."""
+    cdef uint64_t stream = substream(work.node.seed, revised.column)
+    cdef Grouped rows
+    cdef Ranking ranking
+    read_levels(work, revised.column, work.node.rows, work.node.size, &rows)
+    if not TESTED_LEVELS <= rows.n_keys <= rows.n_rows // 2:
+        return 0
+    cdef LevelSums* levels = sum_levels(work, rows, &stream)
+    if not contradicts_order(levels, rows) or straddles(work, revised.condition):
+        return 0
+    cdef int32_t* places = <int32_t*>reserve(&work.buffers.table, rows.n_keys * sizeof(int32_t))
+    list_levels(work, rows, levels, &stream, &ranking)
+    record_order(work, revised.column, rows, &ranking, places)
+    store_places(&work.sapling.columns[revised.column], rows, places)
+    return 0
+
+
+cdef inline int32_t revise_orders(Workspace* work, int32_t last_size) except -1 nogil:
+    """Draws new orders for the summarized node and those below it, where its rows ask for them.
+
+    Takes and returns the size of the last node on this path that was tested.
+    """
+    cdef const Sapling* sapling = work.sapling
+    if not TESTED_ROWS <= work.node.size <= last_size // 2:
+        return last_size
+    cdef uint64_t stream = substream(work.node.seed, -1)
+    cdef Py_ssize_t first = next_below(&stream, sapling.n_revised), i
+    for i in range(min(sapling.n_revised, work.problem.rules.max_features)):
+        poll(work.problem.cancelled)
+        revise_order(work, sapling.revised[(first + i) % sapling.n_revised])
+    return work.node.size

@@ -1,0 +1,120 @@
+"""Keeps, in a finished tree, the orders that its splits use, whatever order they were drawn in."""
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
+
+from ..memory cimport Buffer, extend, reserve
+from ..nodes cimport FEATURE_MASK, REORDERED_BIT, Node
+from ..orders cimport MAX_LISTED, Order
+from ..search.state cimport Workspace
+from ..sorting cimport index_of, item, sort_items
+from .hiding cimport UNKNOWN
+from .ordering cimport DrawnOrder
+
+cdef struct Scope:  # an order, within those of its column
+    DrawnOrder* order
+    int32_t parent  # the one that it replaced, or -1
+    int32_t first  # where it starts in the tree's levels; until then, whether a split uses it
+
+
+cdef inline int32_t* levels_of(DrawnOrder* order) noexcept nogil:
+    return <int32_t*>(order + 1)
+
+
+cdef inline Py_ssize_t list_scopes(Workspace* work) except -1 nogil:
+    """Fills `buffers.scopes` by column and then by first row. Parents were drawn first."""
+    cdef Buffer* drawn = &work.buffers.drawn_orders
+    cdef DrawnOrder* order = <DrawnOrder*>drawn.data
+    cdef Py_ssize_t count = 0, i
+    work.buffers.items.used = work.buffers.scopes.used = 0
+    while <char*>order < drawn.data + drawn.used:
+        (<DrawnOrder**>extend(&work.buffers.items, sizeof(DrawnOrder*)))[0] = order
+        order, count = <DrawnOrder*>(levels_of(order) + order.size), count + 1
+    cdef DrawnOrder** orders = <DrawnOrder**>work.buffers.items.data
+    cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 2 * count * sizeof(uint64_t))
+    for i in range(count):
+        items[i] = item(orders[i].start, i)
+    sort_items(items, items + count, count)
+    for i in range(count):
+        items[i] = item(orders[index_of(items[i])].column, index_of(items[i]))
+    sort_items(items, items + count, count)
+    cdef Scope* scopes = <Scope*>extend(&work.buffers.scopes, count * sizeof(Scope))
+    for i in range(count):
+        scopes[i] = Scope(orders[index_of(items[i])], -1, False)
+    return count
+
+
+cdef inline int32_t enclosing(const Scope* scopes, int32_t at, int32_t row) noexcept nogil:
+    """The innermost that holds `row`, from the last one of its column that starts before it."""
+    while scopes[at].order.stop <= row:
+        at = scopes[at].parent
+    return at
+
+
+cdef inline void turn_to_codes(Scope* scopes, int32_t at) noexcept nogil:
+    """Replaces an order's places in its parent by codes. Unknown is its stand-in if it has rows."""
+    cdef DrawnOrder* order = scopes[at].order
+    scopes[at].parent = enclosing(scopes, at - 1, order.start)
+    cdef const int32_t* codes = levels_of(scopes[scopes[at].parent].order)
+    cdef int32_t place
+    for place in range(order.size):
+        levels_of(order)[place] = codes[levels_of(order)[place]]
+        if levels_of(order)[place] == UNKNOWN:
+            order.stand_in = place
+
+
+cdef inline int keep_order(Workspace* work, Scope* scope) except -1 nogil:
+    cdef Buffer* levels = &work.buffers.tree.levels
+    cdef DrawnOrder* order = scope.order
+    if levels.used // sizeof(int32_t) + order.size > MAX_LISTED:
+        with gil:
+            raise ValueError("A tree's orders list too many levels. Lower max_samples.")
+    scope.first = levels.used // sizeof(int32_t)
+    memcpy(extend(levels, order.size * 4), levels_of(order), order.size * 4)
+    (<Order*>extend(&work.buffers.tree.orders, sizeof(Order)))[0] = Order(
+        order.column, order.size, order.stand_in
+    )
+    return 0
+
+
+cdef inline int record_orders(
+    Workspace* work, Node* nodes, Py_ssize_t n_nodes, const int32_t* positions
+) except -1 nogil:
+    """Also points each split of a later order at its cut. The splits' `positions` ascend."""
+    cdef Py_ssize_t n_scopes = list_scopes(work), i
+    cdef Scope* scopes = <Scope*>work.buffers.scopes.data
+    cdef int32_t* latest = <int32_t*>reserve(
+        &work.buffers.spare, (work.problem.coded.n_features + 2 * n_nodes) * sizeof(int32_t)
+    )  # by column, the last order that starts before the split in hand
+    cdef int32_t* reordered = latest + work.problem.coded.n_features  # (node, order) pairs
+    cdef int32_t column, at, cut, n_reordered = 0
+    for i in range(n_scopes):
+        if i and scopes[i].order.column == scopes[i - 1].order.column:
+            turn_to_codes(scopes, i)
+        else:
+            latest[scopes[i].order.column] = i
+    for i in range(n_nodes):
+        column = nodes[i].feature & FEATURE_MASK
+        if work.problem.coded.features[column].first_code < 0:
+            continue
+        at = latest[column]
+        while (
+            at + 1 < n_scopes and scopes[at + 1].parent >= 0
+            and scopes[at + 1].order.start < positions[i]
+        ):
+            latest[column] = at = at + 1
+        at = enclosing(scopes, at, positions[i])
+        scopes[at].first = True
+        if scopes[at].parent >= 0:
+            reordered[2 * n_reordered], reordered[2 * n_reordered + 1] = i, at
+            n_reordered += 1
+            while scopes[at].parent >= 0:
+                at = scopes[at].parent
+            scopes[at].first = True  # rows find their places in the first order first
+    for i in range(n_scopes):
+        if scopes[i].first:
+            keep_order(work, &scopes[i])
+    for i in range(n_reordered):
+        cut = scopes[reordered[2 * i + 1]].first + <int32_t>nodes[reordered[2 * i]].threshold
+        memcpy(&nodes[reordered[2 * i]].threshold, &cut, sizeof(cut))
+        nodes[reordered[2 * i]].feature |= 1U << REORDERED_BIT
+    return 0

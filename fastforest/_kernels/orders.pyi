@@ -1,0 +1,3 @@
+import numpy as np
+
+def with_hidden_levels(codes: np.ndarray, n_codes: int, seed: int, column: int) -> np.ndarray: ...
