@@ -1,6 +1,7 @@
 """The quantile regression forest."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,9 +14,10 @@ from fastforest._estimators.out_of_bag import Scoring, own_trees
 from fastforest._forest.calibration import Calibration, measure_strains
 from fastforest._forest.forest import Forest
 from fastforest._forest.growing import grow_trees
-from fastforest._forest.quantiles import Quantiles, Residents, find_residents
+from fastforest._forest.quantiles import Quantiles, Residents, find_residents, out_of_bag_quantiles
 from fastforest._forest.training import SAFE_EXPONENT
 from fastforest._forest.tree import Tree
+from fastforest._kernels.table import Table
 from fastforest._storage.checks import check_range, checked_array, require
 
 
@@ -31,6 +33,7 @@ class QuantileForestRegressor(ForestRegressor):
     _weights_: np.ndarray | None
     _leaves_: np.ndarray
     _strains_: np.ndarray
+    _rows_: np.ndarray
     monotonic_cst: Any
 
     def __init__(
@@ -63,23 +66,75 @@ class QuantileForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
-        """Rows x quantiles, in the order given; or one number a row for a single number.
+        """Predicts quantiles of the target.
 
         Each is the lowest training target at which the weight of the row's leaf mates reaches
         the quantile, so they never cross.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
+            From 0 to 1, in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles), or (n_rows,) for a single number
         """
-        table, levels = self._table(X), np.asarray(quantiles)
-        is_numbers = levels.dtype.kind in "fiu" and levels.ndim <= 1 and levels.size > 0
-        if not (is_numbers and levels.min() >= 0 and levels.max() <= 1):
-            raise ValueError(
-                f"quantiles must be one or more numbers from 0 to 1. Got {quantiles!r} instead."
-            )
-        values = self._quantiles().predict(table, levels.astype(float).ravel(), self.n_jobs)
-        return values if levels.ndim else values[:, 0]
+        model = self._snapshot()
+        return _at_quantiles(partial(model._new_quantiles, model._table(X)), quantiles)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Rows x 2: bounds that held `coverage` of the out-of-bag targets, ends included."""
-        table = self._table(X)
+        """Predicts an interval for the target, calibrated on the out-of-bag rows.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        coverage : float, default=0.9
+            The share of targets that the intervals should hold, ends included.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+        """
+        model = self._snapshot()
+        return model._interval(partial(model._new_quantiles, model._table(X)), coverage)
+
+    def oob_quantiles(self, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """Gives the training rows' quantiles, from the trees that left each row out.
+
+        `predict_quantiles` on the training rows would count each row's own target.
+
+        Parameters
+        ----------
+        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
+            From 0 to 1, in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_training_rows, n_quantiles), or (n_training_rows,) for a single number
+            NaN for a row that was in every bag, or had no weight.
+        """
+        return _at_quantiles(self._snapshot()._training_quantiles, quantiles)
+
+    def oob_interval(self, coverage: float = 0.9) -> np.ndarray:
+        """Gives the training rows' intervals, from the trees that left each row out.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+            The share of targets that the intervals should hold, ends included.
+
+        Returns
+        -------
+        ndarray of shape (n_training_rows, 2)
+            NaN for a row that was in every bag, or had no weight.
+        """
+        model = self._snapshot()
+        model._fitted_forest()
+        return model._interval(model._training_quantiles, coverage)
+
+    def _interval(self, find: Callable[[np.ndarray], np.ndarray], coverage: float) -> np.ndarray:
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(
                 f"coverage must be a number between 0 and 1, such as 0.9. Got {coverage!r} instead."
@@ -87,14 +142,26 @@ class QuantileForestRegressor(ForestRegressor):
         if "calibration" not in self._derived:
             self._derived["calibration"] = Calibration(self._strains_, self._weights_)
         level, margin = self._derived["calibration"].level_and_margin(float(coverage))
-        bounds = self._quantiles().predict(table, np.array([level, 1 - level]), self.n_jobs)
-        return bounds + np.array([-margin, margin])
+        return find(np.array([level, 1 - level])) + np.array([-margin, margin])
 
-    def _quantiles(self) -> Quantiles:
+    def _residents(self) -> Residents:
+        return Residents(self._targets_, self._weights_, self._leaves_)
+
+    def _new_quantiles(self, table: Table, levels: np.ndarray) -> np.ndarray:
         if "quantiles" not in self._derived:
-            residents = Residents(self._targets_, self._weights_, self._leaves_)
-            self._derived["quantiles"] = Quantiles(self._forest, residents, self.n_jobs)
-        return self._derived["quantiles"]
+            self._derived["quantiles"] = Quantiles(self._forest, self._residents(), self.n_jobs)
+        return self._derived["quantiles"].predict(table, levels, self.n_jobs)
+
+    def _training_quantiles(self, levels: np.ndarray) -> np.ndarray:
+        forest = self._fitted_forest()
+        if not any(bag.sampler.n_draws for bag in forest.bags):
+            raise ValueError("This forest left no row out of bag. Fit it with bootstrap=True.")
+        if "_rows_" not in vars(self):
+            raise ValueError(
+                "This model is from fastforest 0.1.0, which kept the training targets but not "
+                "their order. Fit it again to get out-of-bag quantiles."
+            )
+        return out_of_bag_quantiles(forest, self._residents(), self._rows_, levels, self.n_jobs)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -132,6 +199,7 @@ class QuantileForestRegressor(ForestRegressor):
             "_targets_": residents.targets,
             "_weights_": residents.weights,
             "_leaves_": residents.leaves,
+            "_rows_": order.astype(np.int32),
             "_strains_": measure_strains(forest, residents, order, examples.groups, self.n_jobs),
         }
 
@@ -159,6 +227,11 @@ class QuantileForestRegressor(ForestRegressor):
         if state["_weights_"] is not None:
             weights = checked_array(state, "_weights_", "f8", targets.shape)
             check_range(weights, "_weights_", 2.0**-SAFE_EXPONENT, 2)
+        if "_rows_" in state:
+            n_rows = {bag.sampler.n_rows for bag in self._forest.bags}
+            require(len(n_rows) == 1, "the trees of a quantile forest differ in their rows")
+            rows = checked_array(state, "_rows_", "i4", targets.shape)
+            check_range(rows, "_rows_", 0, n_rows.pop() - 1)
         leaves = checked_array(state, "_leaves_", "u1 u2 u4", (len(sizes), len(targets)))
         require((leaves.max(axis=1) < sizes).all(), "a training row is in a leaf that is not there")
 
@@ -166,3 +239,14 @@ class QuantileForestRegressor(ForestRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
+
+
+def _at_quantiles(find: Callable[[np.ndarray], np.ndarray], quantiles: Any) -> np.ndarray:
+    levels = np.asarray(quantiles)
+    is_numbers = levels.dtype.kind in "fiu" and levels.ndim <= 1 and levels.size > 0
+    if not (is_numbers and levels.min() >= 0 and levels.max() <= 1):
+        raise ValueError(
+            f"quantiles must be one or more numbers from 0 to 1. Got {quantiles!r} instead."
+        )
+    values = find(levels.astype(float).ravel())
+    return values if levels.ndim else values[:, 0]

@@ -81,7 +81,7 @@ class Calibration:
             warnings.warn(
                 f"{len(self.strains):,} out-of-bag rows are too few to calibrate "
                 f"coverage={coverage}. These intervals are as wide as covers them all.",
-                stacklevel=3,
+                stacklevel=4,
             )
         strain = float(self.strains.take(self.coverages.searchsorted(coverage), mode="clip"))
         return min(max(-strain, 0), 0.5) * JUST_UNDER, max(strain, 0)

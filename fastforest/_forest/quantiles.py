@@ -1,5 +1,6 @@
 """Meinshausen's conditional quantiles: the training targets, weighed by the leaves they share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from fastforest._data import Values
 from fastforest._forest.aggregation import for_blocks
 from fastforest._forest.forest import Forest
-from fastforest._forest.masks import THREAD_ROWS
+from fastforest._forest.masks import THREAD_ROWS, InBag
 from fastforest._forest.mates import index_mates
 from fastforest._forest.threads import count_threads, map_on_threads
 from fastforest._forest.training import kernel_weights
@@ -17,6 +18,9 @@ from fastforest._kernels.table import Table
 
 BLOCK_SEARCHES = 1 << 21
 """Rows times trees times levels. They take a few tenths of a second at most, for Ctrl-C."""
+OUT_OF_BAG_PARTS = 8
+"""A row must not be its own mate, nor its group's. So each eighth of the groups is asked with
+itself left out where it is out of bag, which costs a leaf a twentieth of its other rows."""
 
 
 class Residents(NamedTuple):
@@ -76,16 +80,55 @@ class Quantiles:
 
     def predict(self, table: Table, levels: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Rows x levels: the lowest target at which the mates' weight reaches each level."""
-        n_rows, n_trees = table.shape[0], len(self.forest.trees)
-        order = levels.argsort()
-        ascending, results = levels.take(order), np.empty((n_rows, len(levels)))
-        router = self.forest.leaves
+        n_trees, router = len(self.forest.trees), self.forest.leaves
 
-        def fill(start: int, stop: int) -> None:
+        def find_leaves(start: int, stop: int) -> np.ndarray:
             leaves = np.empty((n_trees, stop - start), np.int32)
             router.find_leaves(table, start, stop, leaves)
+            return leaves
+
+        return self.of_leaves(find_leaves, table.shape[0], levels, n_jobs)
+
+    def of_leaves(
+        self,
+        find_leaves: Callable[[int, int], np.ndarray],
+        n_rows: int,
+        levels: np.ndarray,
+        n_jobs: int | None,
+    ) -> np.ndarray:
+        """`find_leaves(start, stop)` gives trees x rows, with -1 where a tree is not to count."""
+        order = levels.argsort()
+        ascending, results = levels.take(order), np.empty((n_rows, len(levels)))
+
+        def fill(start: int, stop: int) -> None:
+            leaves = find_leaves(start, stop)
             found = find_quantiles(self.mates, self.weights, self.sums, leaves, ascending)
             results[start:stop, order] = self.targets.take(found)
 
-        for_blocks(fill, n_rows, n_trees, n_jobs, BLOCK_SEARCHES // len(levels))
+        for_blocks(fill, n_rows, len(self.forest.trees), n_jobs, BLOCK_SEARCHES // len(levels))
         return results
+
+
+def out_of_bag_quantiles(
+    forest: Forest, residents: Residents, rows: np.ndarray, levels: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """Training rows x levels, from the trees that left each out. `rows` are the residents'."""
+    sampler = forest.bags[-1].sampler
+    bits = InBag(forest.bags, count_threads(n_jobs)).bits(0, sampler.n_rows)
+    is_out = ~InBag.unpack(bits, sampler.n_rows).take(rows, axis=1)
+    parts = (rows if sampler.groups is None else sampler.groups.take(rows)) % OUT_OF_BAG_PARTS
+    results = np.full((sampler.n_rows, len(levels)), np.nan)
+
+    def fill(asked: np.ndarray) -> None:
+        leaves = residents.leaves.astype(np.int32)
+        own, is_own_out = leaves.take(asked, axis=1), is_out.take(asked, axis=1)
+        leaves[:, asked] = np.where(is_own_out, -1, own)
+        own[~is_own_out] = -1
+        others = Quantiles(forest, residents._replace(leaves=leaves), n_jobs)
+        results[rows.take(asked)] = others.of_leaves(
+            lambda start, stop: np.ascontiguousarray(own[:, start:stop]), len(asked), levels, n_jobs
+        )
+
+    for part in np.unique(parts):
+        fill(np.flatnonzero(parts == part))
+    return results

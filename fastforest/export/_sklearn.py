@@ -1,5 +1,6 @@
 """scikit-learn's own estimator classes, filled with our trees."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ def _with_parameters(kind: type, model: Any) -> Any:
     shared = (estimator.get_params().keys() & vars(model).keys()) - OWN_PARAMETERS
     if isinstance(model.random_state, np.random.Generator):
         shared.remove("random_state")
+    if isinstance(getattr(model, "max_samples", None), str | Mapping):  # draws by class
+        shared.remove("max_samples")
     return clone(estimator.set_params(**{name: vars(model)[name] for name in shared}))
 
 

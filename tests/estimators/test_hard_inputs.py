@@ -13,6 +13,7 @@ from scipy import sparse
 from fastforest import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -243,3 +244,21 @@ def test_too_many_classes_levels_or_codes_are_refused():
     fullest = Schema.infer(X[:MAX_LEVELS], [0], keep_rare=True)[0].features
     with pytest.raises(ValueError, match="codes in all"):
         Schema(None, fullest * 512).n_codes  # noqa: B018
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("decimals", [1, 9])
+@pytest.mark.parametrize("infinities", [[np.inf], [-np.inf], [np.inf, -np.inf, np.nan]])
+def test_a_few_infinities_leave_extra_trees_their_column(container, decimals, infinities):
+    X = random().uniform(-1, 1, (2000, 1)).round(decimals)
+    y, spoilt = np.sin(3 * X[:, 0]), X.copy()
+    spoilt[: len(infinities), 0] = infinities
+    model = ExtraTreesRegressor(30, min_samples_leaf=3, random_state=0)
+    assert model.fit(container(spoilt), y).score(X, y) > 0.98
+
+
+def test_extra_trees_part_many_infinities_from_the_rest_at_once():
+    X = np.where(np.arange(1000) % 2, np.inf, random().normal(size=1000))[:, None]
+    model = ExtraTreesRegressor(400, max_depth=1, random_state=0).fit(X, np.isinf(X[:, 0]))
+    share = np.mean(model.predict_trees([[np.inf]]) == 1)
+    assert share == pytest.approx(0.5, abs=0.08)

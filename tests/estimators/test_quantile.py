@@ -257,3 +257,38 @@ def test_scikit_learns_checks():
     assert failed == {
         f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")
     }
+
+
+@pytest.mark.parametrize("setting", ["plain", "skewed", "weights", "groups"])
+def test_out_of_bag_intervals_cover_the_training_rows_as_asked(setting):
+    random = np.random.default_rng(0)
+    X, group = random.normal(size=(4000, 3)), np.arange(4000) // 10
+    y, weights = X[:, 0] + (1 + np.abs(X[:, 1])) * random.normal(size=4000), np.ones(4000)
+    if setting == "skewed":
+        y = np.exp(y / 2)
+    elif setting == "weights":
+        weights = random.choice([0, 1, 4], 4000)
+    elif setting == "groups":  # whose rows are near copies
+        X, y = X[group] + X / 100, y[group] + y / 100
+    model = QuantileForestRegressor(random_state=0)
+    model.fit(X, y, weights, groups=group if setting == "groups" else None)
+    for coverage in (0.5, 0.9):
+        low, high = model.oob_interval(coverage).T
+        assert (np.isnan(low) == (weights == 0)).all()
+        covered = np.average((low <= y) & (y <= high), weights=weights)
+        assert covered == pytest.approx(coverage, abs=0.02)
+
+
+def test_out_of_bag_quantiles_are_those_of_other_groups_in_trees_that_left_the_row_out():
+    random = np.random.default_rng(1)
+    X, y, group = random.normal(size=(120, 2)), random.normal(size=120), np.arange(120) % 8
+    model = QuantileForestRegressor(30, random_state=0).fit(X, y, groups=group)
+    leaves, levels = model.apply(X), np.array([0.13, 0.52, 0.91])
+    is_out = np.array([~np.isin(np.arange(120), bag) for bag in model.estimators_samples_]).T
+    for row, found in enumerate(model.oob_quantiles(levels)):
+        mates = ((leaves == leaves[row]) & (group != group[row])[:, None])[:, is_out[row]]
+        shares = (mates / mates.sum(axis=0)).mean(axis=1)[np.argsort(y)]
+        assert found.tolist() == np.sort(y)[shares.cumsum().searchsorted(levels - 1e-9)].tolist()
+    assert model.oob_quantiles(0.52).shape == (120,)
+    with pytest.raises(ValueError, match="bootstrap=True"):
+        model.set_params(bootstrap=False).fit(X, y).oob_quantiles()

@@ -95,6 +95,7 @@ def test_a_table_coded_in_waves_grows_the_same_trees(name, monkeypatch):
 @pytest.mark.parametrize("name", ["two classes", "entropy", "squared", "extra numbers"])
 def test_a_sparse_table_grows_the_same_trees(name):
     X, y = make_table(2_000, missing=False)
+    X[:40, 2], X[30:50, 0] = np.inf, -np.inf
     tables = (X, sparse.csr_array(X))
     assert_same_trees(*(fit(name, table, y, categorical_features=None) for table in tables))
 

@@ -4,7 +4,7 @@ The keys are then clamped to the two beside the cut, and any search path scores 
 resolves the node's range, the cut is drawn among float keys; elsewhere, among exact values.
 """
 from libc.math cimport NAN, isfinite, isinf
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from ..float_keys cimport HIGHEST_FLOAT_KEY, LOWEST_FLOAT_KEY, float_key, top_of_key
 from ..hashing cimport as_fraction, substream
@@ -12,12 +12,17 @@ from ..lanes cimport LANES, all_ints, ints, ints_if_equal, larger_ints, padded, 
 from ..memory cimport reserve
 from ..ranking cimport rank_values
 from ..ranks cimport Feature
+from ..sorting cimport key_of
 from ..table cimport Exact, exact_cell
 from .keys cimport measure_keys, neighbour_keys, open_range
 from .state cimport Slot, Workspace
 
 cdef enum:
     FINE_RANGE = 1024  # float keys in a range, for a draw among them to pass for uniform
+
+cdef struct Finite:  # a node's keys between its infinities
+    int32_t low, high
+    Py_ssize_t n_below, n_above, n_present
 
 
 cdef inline bint is_fine(int32_t low, int32_t high) noexcept nogil:
@@ -68,9 +73,9 @@ cdef inline int32_t draw_float_key(int32_t low, int32_t high, double fraction) n
 
 
 cdef inline int32_t last_key_up_to(
-    const double* values, const Slot* slot, double limit, bint rounded
+    const double* values, int32_t low, int32_t high, double limit, bint rounded
 ) noexcept nogil:
-    cdef int32_t key = slot.low, span = slot.high - slot.low, half
+    cdef int32_t key = low, span = high - low, half
     cdef double value
     while span > 1:
         half = span >> 1
@@ -80,8 +85,57 @@ cdef inline int32_t last_key_up_to(
     return key
 
 
-cdef inline void draw_cut(const Workspace* work, Slot* slot) noexcept nogil:
-    """Sets the slot's `cut`, and its `threshold` if a float32 one is what was drawn."""
+cdef inline int32_t uniform_cut(
+    const double* values, int32_t low, int32_t high, double fraction
+) noexcept nogil:
+    cdef double limit = values[low] * (1 - fraction) + values[high] * fraction
+    return last_key_up_to(values, low, high, limit, False)
+
+
+cdef inline void note_key(
+    Finite* finite, const Slot* slot, const double* values, int32_t key, Py_ssize_t count
+) noexcept nogil:
+    if count == 0 or key == slot.missing_key:
+        return
+    finite.n_present += count
+    if isfinite(values[key]):
+        finite.low, finite.high = min(finite.low, key), max(finite.high, key)
+    elif values[key] < 0:
+        finite.n_below += count
+    else:
+        finite.n_above += count
+
+
+cdef inline int32_t cut_beside_infinities(
+    const Workspace* work, const Slot* slot, const double* values, double fraction,
+    const uint64_t* stored, Py_ssize_t n_stored,
+) noexcept nogil:
+    """An infinity gets a chance in proportion to its rows, as by length it would get them all."""
+    cdef Finite finite = Finite(slot.high, slot.low, 0, 0, 0)
+    cdef Py_ssize_t i
+    if stored == NULL:
+        for i in range(work.node.size):
+            note_key(&finite, slot, values, slot.keys[i], 1)
+    else:
+        for i in range(n_stored):
+            note_key(&finite, slot, values, key_of(stored[i]), 1)
+        i = work.problem.coded.features[slot.feature].zero_key
+        note_key(&finite, slot, values, i, work.node.size - n_stored)
+    cdef Py_ssize_t n_infinite = finite.n_below + finite.n_above
+    cdef double row = fraction * (finite.n_present if finite.low < finite.high else n_infinite)
+    if row < n_infinite:
+        return slot.low if row < finite.n_below else slot.high - 1
+    fraction = (row - n_infinite) / (finite.n_present - n_infinite)
+    return uniform_cut(values, finite.low, finite.high, fraction)
+
+
+cdef inline void draw_cut(
+    const Workspace* work, Slot* slot, const uint64_t* stored, Py_ssize_t n_stored
+) noexcept nogil:
+    """Sets the slot's `cut`, and its `threshold` if a float32 one is what was drawn.
+
+    `stored` is the items of a sparse column, or NULL if the slot has its keys.
+    """
     cdef const Feature* feature = &work.problem.coded.features[slot.feature]
     cdef const double* values = feature.values if work.node_values == NULL else work.node_values
     cdef double fraction = as_fraction(substream(~work.node.seed, slot.feature))
@@ -96,18 +150,18 @@ cdef inline void draw_cut(const Workspace* work, Slot* slot) noexcept nogil:
     cdef double least = values[slot.low], greatest = values[slot.high]
     if work.node_values == NULL and is_fine(float_key(least), float_key(greatest)):
         slot.threshold = top_of_key(draw_float_key(float_key(least), float_key(greatest), fraction))
-        slot.cut = last_key_up_to(values, slot, slot.threshold, True)
-    elif isinf(least) or isinf(greatest):  # all the length of the range is next to an infinity
-        slot.cut = slot.low if isinf(least) else slot.high - 1
+        slot.cut = last_key_up_to(values, slot.low, slot.high, slot.threshold, True)
+    elif isinf(least) or isinf(greatest):
+        slot.cut = cut_beside_infinities(work, slot, values, fraction, stored, n_stored)
     else:
-        slot.cut = last_key_up_to(values, slot, least * (1 - fraction) + greatest * fraction, False)
+        slot.cut = uniform_cut(values, slot.low, slot.high, fraction)
 
 
 cdef inline void clamp_to_cut(const Workspace* work, Slot* slot) noexcept nogil:
     """Leaves two keys, with a random cut between them. Missing rows stay one above the rest."""
     cdef ints* keys = <ints*>slot.keys
     cdef Py_ssize_t i
-    draw_cut(work, slot)
+    draw_cut(work, slot, NULL, 0)
     cdef ints cut = all_ints(slot.cut), missing_key = all_ints(slot.missing_key)
     for i in range(padded(work.node.size) // LANES):
         keys[i] = ints_if_equal(

@@ -102,7 +102,7 @@ cdef inline int search_stored(Workspace* work, Slot* slot) except -1 nogil:
     if slot.low == slot.high:
         return 0
     if work.problem.rules.random_cuts:
-        draw_cut(work, slot)
+        draw_cut(work, slot, items, count)
         zero = slot.cut + (zero > slot.cut)
         for i in range(count):
             items[i] = item(slot.cut + (<int32_t>key_of(items[i]) > slot.cut), index_of(items[i]))
