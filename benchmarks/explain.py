@@ -1,4 +1,7 @@
-"""Time SHAP values against shap's, permutation importance against the fit, and proximities."""
+"""Time SHAP values against shap's, permutation importance against the fit, and proximities.
+
+Also count how often the test of importances finds noise and a weak signal.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,14 +18,16 @@ from benchmarks.open_tables import MissingDataError
 from benchmarks.problem import CLASSIFICATION, Problem
 from fastforest import explain, export
 
-PARTS = ("shap", "importance", "proximity")
+PARTS = ("shap", "importance", "proximity", "test")
 SHAP_DATASETS = ("california", "spam", "adult")
 IMPORTANCE_DATASETS = ("california", "spam", "adult", "letters", "khan", "fertility", "blobs")
+TEST_DESIGNS = ("noise", "two classes of noise", "signal", "two classes", "skewed", "groups")
 UNITS = {
     **dict.fromkeys(["shap, a row", "Ours, a row"], "seconds"),
     **dict.fromkeys(["Fit", "Importance", "Curve", "Time"], "seconds"),
     **dict.fromkeys(["Speed-up", "On one thread"], "ratio"),
-    "Share of the fit": "percent",
+    **dict.fromkeys(["Share of the fit", "Noise", "Correlated noise", "40 levels"], "percent"),
+    **dict.fromkeys(["Weak signal", "Any false discovery"], "percent"),
     "Rows": "count",
     "Peak memory": "bytes",
 }
@@ -76,6 +81,37 @@ def measure_proximity(n_rows: int, trees: int, threads: int) -> dict[str, Any]:
     return {"Rows": cost.value.shape[0], "Time": cost.seconds, "Peak memory": cost.peak_bytes}
 
 
+def simulate_test(design: str, seed: int, threads: int) -> explain.ImportanceTest:
+    """Column 0 is strong and 1 is weak, 2 to 5 are correlated, 6 has levels, and 7 is binary."""
+    rng = np.random.default_rng(seed)
+    X, groups = rng.normal(size=(300, 10)), None
+    X[:, 2:6] += 2 * rng.normal(size=(300, 1))
+    X[:, 6], X[:, 7] = rng.integers(40, size=300), X[:, 7] > 0
+    y = rng.normal(size=300) + ("noise" not in design) * (X[:, 0] + 0.25 * X[:, 1])
+    if design == "groups":  # 100 subjects, each with a few rows that differ only in the last column
+        groups = np.repeat(np.arange(100), rng.integers(1, 6, 100))
+        X, y = X[groups], y[groups] + 0.3 * rng.normal(size=len(groups))
+        X[:, -1] = rng.normal(size=len(groups))
+    y = y > 0 if "classes" in design else np.exp(y) if design == "skewed" else y
+    kind = getattr(fastforest, f"RandomForest{'Classifier' if y.dtype == bool else 'Regressor'}")
+    model = kind(30, categorical_features=[6], n_jobs=threads, random_state=seed)
+    return explain.importance_test(model, X, y, row_groups=groups)
+
+
+def count_findings(design: str, n_tables: int, threads: int) -> dict[str, Any]:
+    results = [simulate_test(design, seed, threads) for seed in range(n_tables)]
+    found = np.array([result.p_values < 0.05 for result in results])
+    first = 0 if "noise" in design else 2
+    return {
+        "Target": design,
+        "Noise": found[:, first:].mean(),
+        "Correlated noise": found[:, 2:6].mean(),
+        "40 levels": found[:, 6].mean(),
+        "Weak signal": found[:, 1].mean() if first else None,
+        "Any false discovery": np.mean([min(r.adjusted_p_values[first:]) < 0.05 for r in results]),
+    }
+
+
 def installed(names: Sequence[str], data_dir: Path | None) -> Iterator[tuple[str, Problem]]:
     for name in names:
         try:
@@ -93,6 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--shap-rows", type=count, default=512, help="that we explain; default: 512")
     add("--peer-rows", type=count, default=16, help="that shap explains; default: 16")
     add("--proximity-rows", type=count, default=200_000, help="default: 200000")
+    add("--test-tables", type=count, default=100, help="of each design; default: 100")
     options = parser.parse_args(arguments)
     sizes = options.trees, options.threads
 
@@ -114,6 +151,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 {"Data set": name} | time_out_of_bag(new_forest(data, *sizes), data)
                 for name, data in installed(names, options.data_dir)
             ]
+        elif part == "test":
+            note = (
+                f"Shares of p-values under 0.05 in {options.test_tables} simulated tables of about "
+                "300 x 10, with 30 trees. The weak column has a quarter of the strong one's effect."
+                " A false discovery is a column of noise with an adjusted p-value under 0.05."
+            )
+            rows = [count_findings(d, options.test_tables, options.threads) for d in TEST_DESIGNS]
         else:
             note += " The top 10 for each row of blobs; memory is beyond the model and the data."
             rows = [harness.in_fresh_process(measure_proximity, options.proximity_rows, *sizes)]

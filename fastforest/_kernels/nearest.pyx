@@ -8,17 +8,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from .arrays cimport Cancel, address, poll, take_array
-from .mates cimport (
-    Index,
-    Mates,
-    Span,
-    Tally,
-    add_mates,
-    add_span,
-    clear_tally,
-    leaf_rows,
-    open_tally,
-)
+from .mates cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
 from .memory cimport Buffer, extend, release_all, reserve
 from .sorting cimport index_of, item, key_of, sort_items
 
@@ -100,13 +90,20 @@ cdef bint finish_early(Search* search, Py_ssize_t trees_left, Py_ssize_t rows_le
     return True
 
 
-cdef void find_best(Search* search) noexcept nogil:
-    cdef Py_ssize_t n_trees = search.index.n_trees, total = 0, done = 0, tried_at = 0, i
-    cdef Span span
-    for i in range(n_trees):
+cdef inline Py_ssize_t list_spans(Search* search) noexcept nogil:
+    """Lists the query's leaves with their sizes, and returns the total."""
+    cdef Py_ssize_t total = 0, i
+    for i in range(search.index.n_trees):
         search.spans[i] = leaf_rows(search.index, i, search.query[i])
         search.order[i] = item(search.spans[i].count, i)
         total += search.spans[i].count
+    return total
+
+
+cdef void find_best(Search* search) noexcept nogil:
+    cdef Py_ssize_t n_trees = search.index.n_trees, total = list_spans(search)
+    cdef Py_ssize_t done = 0, tried_at = 0, i
+    cdef Span span
     cdef bint is_large = total > SMALL_LEAF * n_trees
     if is_large:
         sort_items(search.order, search.order + n_trees, n_trees)
@@ -122,20 +119,34 @@ cdef void find_best(Search* search) noexcept nogil:
     pick_by_tally(search)
 
 
+cdef inline uint32_t share_of_leaves(const Search* search, Py_ssize_t row) noexcept nogil:
+    """Among the trees in which both the query and this mate have a leaf; rounded up."""
+    cdef const int32_t* leaves = search.indexed + row * search.index.n_trees
+    cdef uint32_t n_both = 0, n_same = 0
+    cdef Py_ssize_t tree
+    for tree in range(search.index.n_trees):
+        n_both += (leaves[tree] | search.query[tree]) >= 0
+        n_same += (leaves[tree] == search.query[tree]) & (leaves[tree] >= 0)
+    return (<uint64_t>n_same * WHOLE + n_both - 1) // n_both
+
+
 cdef void find_best_shares(Search* search) noexcept nogil:
-    """Ranks mates by their share of the trees in which both rows have a leaf, rounded up."""
-    cdef Py_ssize_t n_trees = search.index.n_trees, tree, i
-    cdef const int32_t* leaves
-    cdef uint64_t count
-    cdef uint32_t n_both
-    add_mates(&search.tally, search.index, search.query, 1, False)
+    """Offers each mate once, from the smallest leaf up, until the best cannot be beaten."""
+    cdef Py_ssize_t n_trees = search.index.n_trees, n_offered = 0, i, place
+    cdef Tally* tally = &search.tally
+    cdef Span span
+    list_spans(search)
+    sort_items(search.order, search.order + n_trees, n_trees)
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
-    for i in range(search.tally.count):
-        leaves, n_both = search.indexed + search.tally.rows[i] * n_trees, 0
-        for tree in range(n_trees):
-            n_both += (leaves[tree] | search.query[tree]) >= 0
-        count = <uint64_t>search.tally.weights[search.tally.rows[i]]
-        offer(search, (count * WHOLE + n_both - 1) // n_both, search.tally.rows[i])
+    for i in range(n_trees):
+        span = search.spans[index_of(search.order[i])]
+        for place in range(span.count):
+            add_span(tally, Span(span.rows + place, 1), 1)
+            if tally.count > n_offered:
+                offer(search, share_of_leaves(search, span.rows[place]), span.rows[place])
+                n_offered += 1
+            if key_of(search.best[0]) == WHOLE:
+                return
 
 
 cdef int keep_best(Search* search, Scratch* scratch) except -1 nogil:

@@ -85,7 +85,7 @@ def oob_curve(
     scoring : str, scorer or callable, optional
         As the `oob_score` parameter. The default is the model's, or else accuracy or R2.
     sample_weight : array of shape (n_rows,), optional
-        How much each row counts. The default is the weights that `fit` was given.
+        How much each row counts. A model that was fitted with weights needs them.
 
     Returns
     -------

@@ -101,7 +101,7 @@ def importance_test(
         Each takes about as long as a fit. No adjusted p-value of a lone finding is much below
         1 / `n_permutations`.
     sample_weight : array of shape (n_rows,), optional
-        As in `fit`. The default is the weights that a fitted model was given.
+        As in `fit`. A model that was fitted on X and y with weights needs them.
     row_groups : array of shape (n_rows,), optional
         As `groups` in `fit`: rows that are not independent, such as one patient's. They are
         shuffled together. The default is the groups that a fitted model was given.
@@ -159,13 +159,14 @@ def _as_fitted(model: Any, examples: Examples) -> Examples:
 def permutation_p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     """From each column's statistic, and permutations x columns of it under the null hypothesis.
 
-    A column's own permutations give p to within 1 / their number. That is too coarse to find
-    anything among many columns, so all columns' standardised permutations give the digits below.
+    A column's own permutations give no p below 1 / their number. That is too coarse to find
+    anything among many columns, so one that beats them all is ranked among all columns' as well.
     """
-    n_runs = len(null)
+    n_runs, n_above = len(null), (null >= observed).sum(axis=0)
+    own = (n_above + 1) / (n_runs + 1)
     deviations, variances = null - null.mean(axis=0), null.var(axis=0, ddof=1)
     if not variances.any():
-        return (1 + (null >= observed).sum(axis=0)) / (n_runs + 1)
+        return own
     floor = SHARED_VARIANCE * np.median(variances[variances > 0])
     scores = (observed - null.mean(axis=0)) / np.sqrt(variances + floor)
     # Each permutation is standardised by the others, as the observed value is by all of them.
@@ -173,8 +174,7 @@ def permutation_p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
     others = ((n_runs - 1) * variances - deviations**2 * (n_runs - 1) / n_runs) / (n_runs - 2)
     pool = np.sort(deviations / np.sqrt(np.maximum(others, 0) + floor), axis=None)
     pooled = (1 + len(pool) - pool.searchsorted(scores)) / (1 + len(pool))
-    n_above = (null >= observed).sum(axis=0)
-    return pooled.clip(n_above / (n_runs + 1), (n_above + 1) / (n_runs + 1))
+    return np.where(n_above == 0, np.minimum(pooled, own), own)
 
 
 def _adjusted(p_values: np.ndarray) -> np.ndarray:

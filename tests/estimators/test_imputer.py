@@ -1,6 +1,7 @@
 import datetime
 import pickle
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -177,6 +178,13 @@ def test_columns_with_nothing_to_learn():
     assert imputer().fit_transform(days)["day"].to_list() == [datetime.date(2020, 1, 1)] * 2
 
 
+def test_a_level_too_rare_to_be_a_filling_still_predicts(monkeypatch):
+    monkeypatch.setattr("fastforest._estimators.imputation.columns.MOST_CLASSES", 2)
+    X = pd.DataFrame({"town": list("aaabbc") * 9, "rent": [1.5, 1.5, 1.5, 2.5, 2.5, 9.5] * 9})
+    filled = imputer().fit(X).transform(pd.DataFrame({"town": ["c", None], "rent": [None, 9.5]}))
+    assert filled.to_numpy().tolist() == [["c", 9.5], ["b", 9.5]]
+
+
 def test_skipped_columns_get_their_median():
     X = np.c_[np.arange(101.0), np.arange(101.0)]
     assert imputer(skip_complete=True).fit(X).transform([[np.nan, 99]])[0, 0] == 50
@@ -196,3 +204,11 @@ def test_a_refused_fit_leaves_the_imputer_as_it_was():
 def test_the_index_and_numbered_columns_survive():
     X = pd.DataFrame({7: [1.0, 1.0, np.nan, 9.0, 9.0] * 9, 3: [0, 0, 0, 1, 1] * 9}, [5, 5, 2] * 15)
     pd.testing.assert_frame_equal(imputer().fit_transform(X), X.fillna(1.0))
+
+
+def test_the_page_runs():
+    page = (Path(__file__).parents[2] / "docs" / "imputation.md").read_text(encoding="utf-8")
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["filled"].notna().all(axis=None)
+    assert names["new"]["town"].tolist() == ["Rye"]

@@ -11,8 +11,8 @@ from fastforest._data.levels import Levels
 
 FEW_LEVELS = 32
 """A column with more levels than this forgets those that occur once, such as identifiers."""
-MOST_LEVELS = 256
-"""Of those left, the commonest are kept. Each is a class of the column's forest."""
+MOST_CLASSES = 1_000
+"""A gap gets one of this many commonest levels. Each is a class, and slows the column's forest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,18 @@ def with_common_levels(schema: Schema, values: Values) -> Schema:
         assert isinstance(values, Columns)
         assert levels is not None
         counts = np.bincount(values.arrays[j], minlength=schema.n_codes[j])[FIRST_LEVEL_CODE:]
-        n_kept = np.clip(np.count_nonzero(counts > 1), 1, MOST_LEVELS)
-        kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
+        kept = np.union1d(np.flatnonzero(counts > 1), counts.argmax())
         features[j] = replace(features[j], levels=Levels(levels[kept]))
     return replace(schema, features=tuple(features))
+
+
+def learnable_rows(column: np.ndarray, is_category: bool) -> np.ndarray:
+    """Marks the cells that the column's forest is fitted to."""
+    marks = np.isfinite(column)
+    if is_category:
+        codes = column[marks].astype(np.intp)
+        marks[marks] = np.isin(codes, np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES])
+    return marks
 
 
 def find_origins(values: Values) -> dict[int, float]:

@@ -21,6 +21,7 @@ from fastforest._estimators.imputation.columns import (
     Decoder,
     as_matrix,
     find_origins,
+    learnable_rows,
     with_common_levels,
 )
 from fastforest._estimators.parameters import BOOL, RULES, Rule, check_parameter, draw_seed
@@ -179,7 +180,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _grow_forests(self, imputation: Imputation, matrix: np.ndarray) -> int:
         """Fills in `imputation.forests`, and returns the number of rounds."""
-        is_known, is_category = np.isfinite(matrix), imputation.schema.n_codes > 0
+        is_category = imputation.schema.n_codes > 0
+        is_known = np.stack(list(map(learnable_rows, matrix.T, is_category)), axis=1)
         is_unknown = imputation.start(matrix)
         n_unknown, usable = is_unknown.sum(axis=0), list(imputation.starts)
         varied = [j for j in usable if np.ptp(matrix[is_known[:, j], j]) > 0]
