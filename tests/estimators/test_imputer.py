@@ -147,8 +147,22 @@ def test_new_levels_and_identifiers_stay_as_they_are_and_do_no_harm():
     model = imputer().fit(truth)
     assert b"person 399" not in pickle.dumps(model)
     new = truth.iloc[:50].assign(word="new", grade="newer", flag=np.nan, further=1)
-    filled = model.transform(new[new.columns[::-1]])
-    pd.testing.assert_frame_equal(filled, new[truth.columns].assign(flag=truth["flag"]))
+    with pytest.warns(UserWarning, match="Column '(word|grade)'"):
+        filled = model.transform(new[new.columns[::-1]])
+    pd.testing.assert_frame_equal(filled, new[truth.columns].assign(flag=filled["flag"]))
+    assert np.mean(filled["flag"] == truth["flag"].iloc[:50]) > 0.9
+
+
+def test_columns_that_are_alike_and_missing_together_follow_the_one_that_is_left():
+    X = np.random.default_rng(0).normal(size=(600, 1)) + np.zeros(5)
+    errors = imputer().fit(X).transform(X * [1, np.nan, np.nan, np.nan, np.nan]) - X
+    assert errors.std() < 0.5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_site_that_never_measured_a_column_raises_no_warning():
+    X = pd.DataFrame({"site": list("abc") * 100, "dose": [1.5, 2.5, np.nan] * 100})
+    assert imputer().fit_transform(X)["dose"].between(1.5, 2.5).all()
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

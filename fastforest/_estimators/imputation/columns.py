@@ -1,16 +1,13 @@
 """A table as one matrix of numbers, and each column's way back from a number to a cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, Columns, Schema, Values
 from fastforest._data.containers import Container, Filling
-from fastforest._data.levels import Levels
 
-FEW_LEVELS = 32
-"""A column with more levels than this forgets those that occur once, such as identifiers."""
 MOST_CLASSES = 1_000
 """A gap gets one of this many commonest levels. Each is a class, and slows the column's forest."""
 
@@ -46,19 +43,6 @@ class Decoder:
         is_below = predicted - self.numbers[below] < self.numbers[above] - predicted
         places = np.where(is_below, below, above).tolist()
         return Filling(rows, [self.cells[place] for place in places], self.dtype)
-
-
-def with_common_levels(schema: Schema, values: Values) -> Schema:
-    """The schema without the levels that are too rare to predict, or to predict from."""
-    features = list(schema.features)
-    for j in np.flatnonzero(schema.n_codes > FIRST_LEVEL_CODE + FEW_LEVELS):
-        levels = schema.levels[j]
-        assert isinstance(values, Columns)
-        assert levels is not None
-        counts = np.bincount(values.arrays[j], minlength=schema.n_codes[j])[FIRST_LEVEL_CODE:]
-        kept = np.union1d(np.flatnonzero(counts > 1), counts.argmax())
-        features[j] = replace(features[j], levels=Levels(levels[kept]))
-    return replace(schema, features=tuple(features))
 
 
 def learnable_rows(column: np.ndarray, is_category: bool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """missForest (Stekhoven and Bühlmann, 2012), as a transformer that also fills new rows."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,9 +23,9 @@ from fastforest._estimators.imputation.columns import (
     as_matrix,
     find_origins,
     learnable_rows,
-    with_common_levels,
 )
 from fastforest._estimators.parameters import BOOL, RULES, Rule, check_parameter, draw_seed
+from fastforest._forest import aggregation
 
 FOREST_PARAMETERS = ("n_estimators", "max_features", "min_samples_leaf", "max_depth", "n_jobs")
 OWN_RULES: dict[str, list[Rule]] = {
@@ -33,6 +34,10 @@ OWN_RULES: dict[str, list[Rule]] = {
     ],
     "skip_complete": [BOOL],
 }
+STARTER_SHARE = 0.2
+"""Of `n_estimators`, in the forest that makes a column's first guess."""
+MOST_HIDDEN = 0.6
+"""That forest learns from rows that each have up to this share of their cells hidden."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +47,38 @@ class Imputation:
     schema: Schema
     origins: dict[int, float]
     decoders: dict[int, Decoder]
-    starts: dict[int, float]
+    typical: dict[int, float]
     """Each column's median or commonest level."""
+    starters: dict[int, Any]
+    """Small forests that take gaps in their predictors. From medians alone, columns that are alike
+    and missing together would only confirm each other."""
     forests: dict[int, Any]
     """In the order in which they are applied."""
     n_passes: int
 
     def predictors(self, matrix: np.ndarray, rows: np.ndarray, column: int) -> np.ndarray:
-        return matrix[rows[:, None], [j for j in self.starts if j != column]]
+        return matrix[rows[:, None], [j for j in self.typical if j != column]]
+
+    def predict(self, forest: Any, matrix: np.ndarray, rows: np.ndarray, column: int) -> np.ndarray:
+        """As `forest.predict`, whose warning of new levels would name no column of the user's."""
+        values = forest._schema.read(self.predictors(matrix, rows, column), "it", is_training=True)
+        table = aggregation.as_table(values)
+        means = aggregation.predict(forest._forest, table, "mean", forest.n_jobs)
+        return means[:, 0] if forest._classes is None else forest.classes_[means.argmax(axis=1)]
 
     def start(self, matrix: np.ndarray) -> np.ndarray:
         """Gives the unknown cells their first guess, and marks them."""
         is_unknown = np.isnan(matrix)
+        is_unknown[:, [j for j in range(matrix.shape[1]) if j not in self.typical]] = False
+        has_several, guesses = is_unknown.sum(axis=1) > 1, {}
         for j in np.flatnonzero(is_unknown.any(axis=0)).tolist():
-            if j in self.starts:
-                matrix[is_unknown[:, j], j] = self.starts[j]
-            else:
-                is_unknown[:, j] = False
+            guesses[j] = np.full(np.count_nonzero(is_unknown[:, j]), self.typical[j])
+            rows = np.flatnonzero(is_unknown[:, j] & has_several)
+            if j in self.starters and len(rows):
+                guessed = self.predict(self.starters[j], matrix, rows, j)
+                guesses[j][has_several[is_unknown[:, j]]] = guessed
+        for j, guess in guesses.items():
+            matrix[is_unknown[:, j], j] = guess
         return is_unknown
 
     def complete(self, matrix: np.ndarray) -> np.ndarray:
@@ -71,14 +91,14 @@ class Imputation:
             for j, forest in self.forests.items():
                 if is_needed[j]:
                     rows = np.flatnonzero(marks[:, j])
-                    matrix[rows, j] = forest.predict(self.predictors(matrix, rows, j))
+                    matrix[rows, j] = self.predict(forest, matrix, rows, j)
         return is_unknown
 
 
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills each column's gaps with a random forest that predicts it from the other columns.
 
-    Gaps start at the column's median or commonest level, and the columns then take turns. The
+    Gaps get a first guess from a small forest, and the columns then take turns to refine it. The
     target is never used, so nothing leaks into a model that is fitted on the result.
 
     The result is a frame or array like the one given. A column of fractions gets the forest's
@@ -156,21 +176,22 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for name in (*FOREST_PARAMETERS, *OWN_RULES, "random_state"):
             check_parameter(type(self).__name__, name, getattr(self, name), rules[name])
         _refuse_sparse(X)
-        schema = with_common_levels(*Schema.infer(X, self.categorical_features))
-        values = schema.read(X, type(self).__name__)
+        schema, values = Schema.infer(X, self.categorical_features)
         origins, container = find_origins(values), open_container(X)
         matrix = as_matrix(schema, values, origins)
-        decoders, starts = {}, {}
+        decoders, typical = {}, {}
         for j, column in enumerate(matrix.T):
             if len(known := column[np.isfinite(column)]):
                 decoders[j] = Decoder.learn(container, j, column)
-                starts[j] = _typical(known, bool(schema.n_codes[j]))
-        if empty := [label for j, label in enumerate(schema.labels) if j not in starts]:
+                typical[j] = _typical(known, bool(schema.n_codes[j]))
+        with_gaps = np.flatnonzero(_gaps(schema, X, matrix).any(axis=0)).tolist()
+        if empty := [schema.labels[j] for j in with_gaps if j not in typical]:
             warnings.warn(
-                f"Columns {empty[:10]} have no value to learn from, so their gaps stay. Drop them.",
+                f"Columns {empty[:10]} have no value, or no level that repeats, to learn from. "
+                "Their gaps stay.",
                 stacklevel=2,
             )
-        imputation = Imputation(schema, origins, decoders, starts, {}, self.max_iter)
+        imputation = Imputation(schema, origins, decoders, typical, {}, {}, self.max_iter)
         n_rounds = self._grow_forests(imputation, matrix)
         state = {"_imputation": imputation, "n_features_in_": schema.n_columns, "n_iter_": n_rounds}
         if schema.feature_names is not None:
@@ -179,29 +200,38 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _grow_forests(self, imputation: Imputation, matrix: np.ndarray) -> int:
-        """Fills in `imputation.forests`, and returns the number of rounds."""
+        """Fills in the imputation's forests, and returns the number of rounds."""
         is_category = imputation.schema.n_codes > 0
         is_known = np.stack(list(map(learnable_rows, matrix.T, is_category)), axis=1)
-        is_unknown = imputation.start(matrix)
-        n_unknown, usable = is_unknown.sum(axis=0), list(imputation.starts)
+        n_unknown, usable = np.isnan(matrix).sum(axis=0), list(imputation.typical)
         varied = [j for j in usable if np.ptp(matrix[is_known[:, j], j]) > 0]
         ordered = sorted(varied if len(varied) > 1 else [], key=n_unknown.__getitem__)
         partial = [j for j in ordered if n_unknown[j]]
         complete = [j for j in ordered if not n_unknown[j] and not self.skip_complete]
         n_rounds = self.max_iter if len(partial) > 1 else 1
         rng = np.random.default_rng(draw_seed(self.random_state))
-        for j in partial * n_rounds + complete:
-            imputation.forests.pop(j, None)
+
+        def grow(j: int, predictors: np.ndarray, n_trees: int) -> Any:
+            parameters = {name: getattr(self, name) for name in FOREST_PARAMETERS}
+            parameters["n_estimators"] = n_trees
             forest = (RandomForestClassifier if is_category[j] else RandomForestRegressor)(
-                **{name: getattr(self, name) for name in FOREST_PARAMETERS},
+                **parameters,
                 categorical_features=is_category[[k for k in usable if k != j]],
                 random_state=int(rng.integers(2**32)),
             )
-            known, unknown = np.flatnonzero(is_known[:, j]), np.flatnonzero(is_unknown[:, j])
-            forest.fit(imputation.predictors(matrix, known, j), matrix[known, j])
-            if len(unknown):
-                matrix[unknown, j] = forest.predict(imputation.predictors(matrix, unknown, j))
-            imputation.forests[j] = forest
+            known = np.flatnonzero(is_known[:, j])
+            return forest.fit(imputation.predictors(predictors, known, j), matrix[known, j])
+
+        is_hidden = rng.random(matrix.shape) < rng.uniform(0, MOST_HIDDEN, (len(matrix), 1))
+        hidden = np.where(is_hidden, np.nan, matrix)
+        for j in partial + complete:
+            imputation.starters[j] = grow(j, hidden, math.ceil(STARTER_SHARE * self.n_estimators))
+        is_unknown = imputation.start(matrix)
+        for j in partial * n_rounds + complete:
+            imputation.forests.pop(j, None)
+            imputation.forests[j] = forest = grow(j, matrix, self.n_estimators)
+            if len(unknown := np.flatnonzero(is_unknown[:, j])):
+                matrix[unknown, j] = imputation.predict(forest, matrix, unknown, j)
         return n_rounds
 
     def transform(self, X: Any) -> Any:
