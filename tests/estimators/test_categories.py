@@ -159,6 +159,15 @@ def test_interactions_and_many_classes_are_learnt_as_from_one_hot_columns(name):
     assert score(model, X, y, X.index < 4000) > score(model, one_hot(X), y, X.index < 4000) - 0.01
 
 
+def test_a_column_that_decides_among_many_classes_is_searched_at_every_node():
+    random = np.random.default_rng(7)
+    level = random.integers(200, size=3000)
+    X = numbers(random, 3000, 8).assign(kind=level.astype(str))
+    for y, is_decisive in ((level % 40, True), (random.integers(40, size=3000), False)):
+        model = RandomForestClassifier(30, max_features=1, max_depth=1, random_state=0).fit(X, y)
+        assert (model.feature_importances_[-1] == 1) == is_decisive
+
+
 @pytest.mark.parametrize(("n_levels", "repeats"), [(2, 1), (7, 1), (20, 1), (20, 2), (70, 3)])
 def test_a_toy_table_is_learnt_exactly(n_levels, repeats):
     level = np.arange(n_levels).repeat(repeats)

@@ -19,6 +19,7 @@ cdef enum:
     # The variance within levels starts from this many rows' worth of the total variance. Otherwise
     # one repeated row among levels seen once would show that the level decides the target.
     PRIOR_ROWS = 2
+    DECISIVE_PERCENT = 20  # of the variance of many classes
     LEAST_Z = 3  # at 1.5, insteval drew 90 needless orders a tree
     COPIED_LEVELS = 256  # fewer get BATCH copies of their sums, so that rows do not wait in line
     SCORED_ROWS = 128  # at a time
@@ -218,7 +219,7 @@ cdef inline int draw_class_effects(
     """Groups the levels by the class that each favours most, and then by how much it does.
 
     A cut can then part any class from the rest, which one score for all classes does not allow.
-    Each tree has the classes in an order of its own.
+    Each tree has the classes in an order of its own. Returns whether the levels are decisive.
     """
     cdef double class_squares = list_cells(work, rows, levels), trust, lift
     cdef Variances fit = analyse_variance(levels, rows.n_keys, class_squares)
@@ -227,7 +228,7 @@ cdef inline int draw_class_effects(
     cdef Py_ssize_t i, level
     if not fit.between > 0:
         draw_mean_effects(levels, rows.n_keys, fit, stream, effects)
-        return 0
+        return False
     cdef double share = fit.between / (fit.between + fit.within)
     for level in range(rows.n_keys):
         levels[level].total = -2  # now the best lift so far
@@ -239,19 +240,22 @@ cdef inline int draw_class_effects(
         if lift > levels[level].total:
             word, levels[level].total = substream(shuffle, cells[i].label), lift
             effects[level] = 8.0 * <int32_t>(word >> 44) + (lift if word & 1 else -lift)
-    return 0
+    return share > DECISIVE_PERCENT / 100.0
 
 
 cdef inline int draw_effects(
     Workspace* work, Grouped rows, LevelSums* levels, uint64_t* stream, double* effects
 ) except -1 nogil:
-    """For each level that has rows, a number to sort it by. Only the levels' weights are kept."""
+    """For each level that has rows, a number to sort it by. Only the levels' weights are kept.
+
+    Returns whether the levels largely decide among many classes.
+    """
     if has_many_classes(work.problem):
         return draw_class_effects(work, rows, levels, stream, effects)
     draw_mean_effects(
         levels, rows.n_keys, analyse_variance(levels, rows.n_keys, 0), stream, effects
     )
-    return 0
+    return False
 
 
 cdef inline Py_ssize_t draw_level(

@@ -63,10 +63,10 @@ cdef inline int read_levels(
     return 0
 
 
-cdef inline Py_ssize_t list_levels(
+cdef inline int list_levels(
     Workspace* work, Grouped rows, LevelSums* levels, uint64_t* stream, Ranking* ranking
 ) except -1 nogil:
-    """Lists the levels that have rows, and draws their effects and a stand-in."""
+    """Lists the levels that have rows, draws a stand-in, and returns what `draw_effects` does."""
     cdef Py_ssize_t level
     ranking.items = <uint64_t*>reserve(&work.buffers.spare, 3 * rows.n_keys * sizeof(uint64_t))
     ranking.effects, ranking.size = <double*>(ranking.items + 2 * rows.n_keys), 0
@@ -123,14 +123,15 @@ cdef inline int draw_first_order(
     read_levels(work, column, sapling.rows, sapling.n_rows, &rows)
     rows.low, rows.n_keys = 0, feature.n_keys
     cdef LevelSums* levels = sum_levels(work, rows, &stream)
-    list_levels(work, rows, levels, &stream, &ranking)
+    cdef bint is_decisive = list_levels(work, rows, levels, &stream, &ranking)
     cdef bint has_unknown = levels[UNKNOWN].weight > 0
     cdef Py_ssize_t n_levels = ranking.size - has_unknown
     find_condition(work, column, rows, levels, n_levels, budget, &stream, &condition)
     if condition.column != NONE:  # a level without rows on that side keeps its effect
         side = rows
         select_rows(work, condition, &side)
-        draw_effects(work, side, sum_levels(work, side, &stream), &stream, ranking.effects)
+        levels = sum_levels(work, side, &stream)
+        is_decisive |= draw_effects(work, side, levels, &stream, ranking.effects)
     if n_levels > FEW_LEVELS and not has_unknown:  # the hidden rows will need a place
         ranking.items[ranking.size] = item(0, UNKNOWN)
         ranking.effects[UNKNOWN], ranking.size = ranking.effects[ranking.stand_in], n_levels + 1
@@ -146,6 +147,9 @@ cdef inline int draw_first_order(
     store_places(feature, rows, places)
     sapling.revised[sapling.n_revised] = Revised(column, condition)
     sapling.n_revised += 1
+    if is_decisive and sapling.n_decisive < work.problem.rules.max_features:
+        sapling.decisive[sapling.n_decisive] = column
+        sapling.n_decisive += 1
     return True
 
 
@@ -166,7 +170,8 @@ cdef inline int draw_first_orders(Workspace* work, Sapling* sapling) except -1 n
     for i in range(n_features):
         n_categories += features[sapling.features[i]].first_code >= 0
         room_size += column_size(work, &features[sapling.features[i]])
-    sapling.revised = <Revised*>reserve(&work.buffers.revised, n_categories * sizeof(Revised))
+    sapling.revised = <Revised*>reserve(&work.buffers.revised, n_categories * (sizeof(Revised) + 4))
+    sapling.decisive = <int32_t*>(sapling.revised + n_categories)
     cdef uint8_t* room = <uint8_t*>reserve(&work.buffers.row_places, room_size)
     # The search for interactions reads as many keys in all as the root's search for a cut.
     cdef double budget = <double>sapling.n_rows * work.problem.rules.max_features / n_categories

@@ -117,7 +117,7 @@ cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except 
     if problem.rules.max_features < n_shuffled == n_features:
         n_shuffled = 0  # all are kept, and each node shuffles those that it draws
     shuffle_features(sapling.features, n_features, n_shuffled, substream(bag.seed, -2))
-    sapling.columns, sapling.n_revised = problem.coded.features, 0
+    sapling.columns, sapling.n_revised, sapling.n_decisive = problem.coded.features, 0, 0
     work.buffers.drawn_orders.used = 0
     if problem.coded.n_codes:
         draw_first_orders(work, sapling)

@@ -58,7 +58,8 @@ cdef struct Sapling:  # one for a tree
     Feature* columns  # the table's or, with categories, a copy; see categories/ordering.pxd
     int32_t* places  # for each category code, its place in its column's first order
     Revised* revised
-    int32_t n_revised
+    int32_t* decisive  # those of them that largely decide among many classes
+    int32_t n_revised, n_decisive
     const int32_t* merged  # by row id, how many identical rows it stands for; or NULL
     int32_t* positions  # sparse: where each row id is in `rows`
 
