@@ -91,7 +91,7 @@ def read_feature(
     if feature.levels is None:
         return to_doubles(column)
     codes = feature.levels.encode(column)
-    if warn_as is not None and np.count_nonzero(codes) < len(codes):  # UNSEEN_CODE is 0
+    if warn_as is not None and len(codes) > 1 and not codes.all():  # UNSEEN_CODE is 0
         _warn_of_new_levels(feature, feature.levels, column, codes, warn_as)
     return codes if feature.kind == "category" else _positions(codes), None
 

@@ -123,7 +123,10 @@ class Levels:
         if rows is not None:
             keys.append(None)  # Where row code -1 lands.
         codes = np.fromiter(map(self._codes.get, keys, repeat(UNSEEN_CODE)), np.int32, len(keys))
-        if self.content == "number" and len(unseen := np.flatnonzero(codes == UNSEEN_CODE)):
+        may_be_rounded = self.content == "number" and not (
+            values.dtype.kind in "iu" and self.values.dtype.kind in "iu"
+        )
+        if may_be_rounded and len(unseen := np.flatnonzero(codes == UNSEEN_CODE)):
             codes[unseen] = self._match_across_widths(values[unseen])
         if missing is not None:
             codes[: len(missing)][missing] = MISSING_CODE

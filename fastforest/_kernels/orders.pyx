@@ -100,11 +100,11 @@ def with_hidden_levels(codes, Py_ssize_t n_codes, uint64_t seed, int32_t column)
 
     A tree of classes takes its rows class by class, and they must come in that order.
     """
-    seen, scratch = np.array(codes, INT32), np.empty(n_codes, np.uint32)
+    seen, scratch = np.array(codes, INT32), np.empty(n_codes, INT32)
     if len(seen) and not 0 <= seen.min() <= seen.max() < n_codes:
         raise IndexError("a code is out of range")
     hide_levels(
         <int32_t*>address(seen, INT32, len(seen)), len(seen), n_codes, seed, column,
-        <uint32_t*>address(scratch, np.uint32, n_codes),
+        <int32_t*>address(scratch, INT32, n_codes),
     )
     return seen

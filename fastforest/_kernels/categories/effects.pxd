@@ -6,10 +6,10 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from ..hashing cimport as_fraction, next_below, next_normal, next_word, substream
-from ..lanes cimport BATCH, add_quad, all_doubles, doubles, lane
+from ..lanes cimport BATCH, add_quad, all_doubles, doubles, lane, stay_scalar
 from ..memory cimport extend, reserve, reserve_zeros
 from ..search.criteria cimport logarithm
-from ..search.state cimport Problem, Row, Workspace, target_of, weight_of
+from ..search.state cimport Problem, Row, Workspace, drawn_weight, target_of
 from .hiding cimport FEW_LEVELS
 
 cdef enum:
@@ -55,26 +55,59 @@ cdef inline double* draw_direction(Workspace* work, uint64_t* stream) except NUL
         if has_many_classes(problem):
             direction[index] = next_below(stream, 2)
         elif problem.labels != NULL or problem.width == 1:
-            direction[index] = index + 1
+            direction[index] = index
         else:
             direction[index] = next_normal(stream)
     return direction
 
 
-cdef inline double score_of(
-    const Problem* problem, const Row* row, const Row* origin, const double* direction
+cdef inline LevelSums terms_of(double weight, double score) noexcept nogil:
+    return LevelSums(weight, weight * weight, weight * score, weight * score * score)
+
+
+cdef inline void score_rows(
+    const Workspace* work, const Row* rows, Py_ssize_t count, const Row* origin,
+    const double* direction, LevelSums* terms,
 ) noexcept nogil:
-    cdef double score = 0
+    """Targets are taken from the `origin` row's, so that no offset costs precision."""
+    cdef const Problem* problem = work.problem
+    cdef const double* weights = work.sapling.weights
+    cdef double first = origin.value, score
+    cdef Py_ssize_t i
     cdef int output
     if problem.labels != NULL:
-        return direction[row.tag] - direction[origin.tag]
-    if problem.width == 1:
-        return row.value - origin.value
-    for output in range(problem.width):
-        score += direction[output] * (
-            target_of(problem, row, output) - target_of(problem, origin, output)
-        )
-    return score
+        for i in range(count):
+            terms[i] = terms_of(rows[i].value, direction[rows[i].tag])
+            stay_scalar()
+    elif problem.width == 1:
+        for i in range(count):
+            terms[i] = terms_of(drawn_weight(weights, &rows[i]), rows[i].value - first)
+            stay_scalar()
+    else:
+        for i in range(count):
+            score = 0
+            for output in range(problem.width):
+                score += direction[output] * (
+                    target_of(problem, &rows[i], output) - target_of(problem, origin, output)
+                )
+            terms[i] = terms_of(drawn_weight(weights, &rows[i]), score)
+
+
+cdef inline void add_to_levels(
+    LevelSums* levels, Py_ssize_t copy_step, const int32_t* keys, const LevelSums* terms,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Each row of a batch has its own copy of the sums, `copy_step` levels after the last."""
+    cdef LevelSums* batch[BATCH]
+    cdef Py_ssize_t i
+    while count >= BATCH:
+        for i in range(BATCH):
+            batch[i] = levels + i * copy_step + keys[i]
+        for i in range(BATCH):
+            add_quad(<double*>batch[i], <const double*>&terms[i])
+        keys, terms, count = keys + BATCH, terms + BATCH, count - BATCH
+    for i in range(count):
+        add_quad(<double*>&levels[keys[i]], <const double*>&terms[i])
 
 
 cdef inline LevelSums* sum_levels(
@@ -84,20 +117,14 @@ cdef inline LevelSums* sum_levels(
     cdef LevelSums terms[SCORED_ROWS]
     cdef const double* direction = draw_direction(work, stream)
     cdef bint is_copied = rows.n_keys <= COPIED_LEVELS and rows.n_rows > 4 * BATCH * rows.n_keys
-    cdef Py_ssize_t n_copies = BATCH if is_copied else 1, start = 0, count, i, at
+    cdef Py_ssize_t n_copies = BATCH if is_copied else 1, start = 0, count, i
     cdef LevelSums* levels = <LevelSums*>reserve_zeros(
         &work.buffers.level_sums, n_copies * rows.n_keys * sizeof(LevelSums)
     )
-    cdef double weight, score
     while start < rows.n_rows:
         count = min(<Py_ssize_t>SCORED_ROWS, rows.n_rows - start)
-        for i in range(count):
-            weight = weight_of(work, &rows.rows[start + i])
-            score = score_of(work.problem, &rows.rows[start + i], rows.rows, direction)
-            terms[i] = LevelSums(weight, weight * weight, weight * score, weight * score * score)
-        for i in range(count):
-            at = (i & (n_copies - 1)) * rows.n_keys + rows.keys[start + i] - rows.low
-            add_quad(<double*>&levels[at], <double*>&terms[i])
+        score_rows(work, rows.rows + start, count, rows.rows, direction, terms)
+        add_to_levels(levels - rows.low, is_copied * rows.n_keys, rows.keys + start, terms, count)
         start += SCORED_ROWS
     for i in range((n_copies - 1) * rows.n_keys - 1, -1, -1):
         add_quad(<double*>&levels[i], <double*>&levels[i + rows.n_keys])

@@ -4,7 +4,7 @@ A level's key is its place in the order that holds at the node. In a column of f
 looked up by its code. A column of many has hidden rows and further orders, so the tree keeps each
 row's place in a column of its own.
 """
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 from ..arrays cimport poll
@@ -140,7 +140,7 @@ cdef inline int draw_first_order(
     record_order(work, column, rows, &ranking, places)
     if not hide_levels(
         <int32_t*>rows.keys, rows.n_rows, rows.n_keys, sapling.seed, column,
-        <uint32_t*>ranking.items,
+        <int32_t*>ranking.items,
     ):
         return False
     feature.column, feature.first_code, feature.holds_places = room, -1, True

@@ -1,6 +1,6 @@
 """Keeps, in a finished tree, the orders that its splits use, whatever order they were drawn in."""
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ..memory cimport Buffer, extend, reserve
 from ..nodes cimport FEATURE_MASK, REORDERED_BIT, Node
@@ -14,6 +14,9 @@ cdef struct Scope:  # an order, within those of its column
     DrawnOrder* order
     int32_t parent  # the one that it replaced, or -1
     int32_t first  # where it starts in the tree's levels; until then, whether a split uses it
+
+cdef struct Reordered:  # a split, and the later order that it cuts
+    int32_t node, scope
 
 
 cdef inline int32_t* levels_of(DrawnOrder* order) noexcept nogil:
@@ -76,45 +79,62 @@ cdef inline int keep_order(Workspace* work, Scope* scope) except -1 nogil:
     return 0
 
 
-cdef inline int record_orders(
-    Workspace* work, Node* nodes, Py_ssize_t n_nodes, const int32_t* positions
-) except -1 nogil:
-    """Also points each split of a later order at its cut. The splits' `positions` ascend."""
-    cdef Py_ssize_t n_scopes = list_scopes(work), i
-    cdef Scope* scopes = <Scope*>work.buffers.scopes.data
-    cdef int32_t* latest = <int32_t*>reserve(
-        &work.buffers.spare, (work.problem.coded.n_features + 2 * n_nodes) * sizeof(int32_t)
-    )  # by column, the last order that starts before the split in hand
-    cdef int32_t* reordered = latest + work.problem.coded.n_features  # (node, order) pairs
-    cdef int32_t column, at, cut, n_reordered = 0
-    for i in range(n_scopes):
-        if i and scopes[i].order.column == scopes[i - 1].order.column:
-            turn_to_codes(scopes, i)
-        else:
-            latest[scopes[i].order.column] = i
+cdef inline Py_ssize_t find_reordered(
+    Scope* scopes, Py_ssize_t n_scopes, const Node* nodes, Py_ssize_t n_nodes,
+    const int32_t* positions, int32_t* latest, Reordered* found,
+) noexcept nogil:
+    """Lists the splits that lie under later orders, and marks those orders as used.
+
+    `latest` has, for each column with later orders, the last that starts before the split in hand.
+    """
+    cdef Py_ssize_t count = 0, i
+    cdef int32_t at
     for i in range(n_nodes):
-        column = nodes[i].feature & FEATURE_MASK
-        if work.problem.coded.features[column].first_code < 0:
+        at = latest[nodes[i].feature & FEATURE_MASK]
+        if at < 0:
             continue
-        at = latest[column]
         while (
             at + 1 < n_scopes and scopes[at + 1].parent >= 0
             and scopes[at + 1].order.start < positions[i]
         ):
-            latest[column] = at = at + 1
+            latest[nodes[i].feature & FEATURE_MASK] = at = at + 1
         at = enclosing(scopes, at, positions[i])
-        scopes[at].first = True
-        if scopes[at].parent >= 0:
-            reordered[2 * n_reordered], reordered[2 * n_reordered + 1] = i, at
-            n_reordered += 1
-            while scopes[at].parent >= 0:
-                at = scopes[at].parent
-            scopes[at].first = True  # rows find their places in the first order first
+        found[count], scopes[at].first = Reordered(i, at), True
+        count += scopes[at].parent >= 0
+    return count
+
+
+cdef inline int record_orders(
+    Workspace* work, Node* nodes, Py_ssize_t n_nodes, const int32_t* positions
+) except -1 nogil:
+    """Also points each split of a later order at its cut. The splits' `positions` ascend."""
+    cdef Py_ssize_t n_scopes = list_scopes(work), n_columns = work.problem.coded.n_features, i
+    cdef Scope* scopes = <Scope*>work.buffers.scopes.data
+    cdef int32_t* latest = <int32_t*>reserve(
+        &work.buffers.spare, 2 * n_columns * sizeof(int32_t) + n_nodes * sizeof(Reordered)
+    )
+    cdef int32_t* is_split = <int32_t*>memset(latest + n_columns, 0, n_columns * sizeof(int32_t))
+    cdef Reordered* found = <Reordered*>(is_split + n_columns)
+    cdef Py_ssize_t n_found = 0
+    cdef bint has_later = False
+    cdef int32_t column, cut
+    memset(latest, 0xFF, n_columns * sizeof(int32_t))
+    for i in range(n_nodes):
+        is_split[nodes[i].feature & FEATURE_MASK] = True
+    for i in range(n_scopes):
+        column = scopes[i].order.column
+        if i and column == scopes[i - 1].order.column:
+            turn_to_codes(scopes, i)
+            latest[column], has_later = i - 1 if latest[column] < 0 else latest[column], True
+        else:
+            scopes[i].first = is_split[column]  # even a later order is reached through the first
+    if has_later:
+        n_found = find_reordered(scopes, n_scopes, nodes, n_nodes, positions, latest, found)
     for i in range(n_scopes):
         if scopes[i].first:
             keep_order(work, &scopes[i])
-    for i in range(n_reordered):
-        cut = scopes[reordered[2 * i + 1]].first + <int32_t>nodes[reordered[2 * i]].threshold
-        memcpy(&nodes[reordered[2 * i]].threshold, &cut, sizeof(cut))
-        nodes[reordered[2 * i]].feature |= 1U << REORDERED_BIT
+    for i in range(n_found):
+        cut = scopes[found[i].scope].first + <int32_t>nodes[found[i].node].threshold
+        memcpy(&nodes[found[i].node].threshold, &cut, sizeof(cut))
+        nodes[found[i].node].feature |= 1U << REORDERED_BIT
     return 0

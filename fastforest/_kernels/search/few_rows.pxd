@@ -11,7 +11,7 @@ from ..ranks cimport Coded, Feature
 from .all_pairs cimport JOBS, Job, Winner, add_jobs, score_jobs
 from .criteria cimport DOUBLE_TIE_BITS, offer
 from .draws cimport MAX_BATCH, Draws, note_constant
-from .keys cimport open_slot, order_codes
+from .keys cimport open_slot, order_codes, read_places
 from .packed cimport Opened, open_rows, reads_whole_rows, unpack_keys
 from .state cimport Range, Slot, Workspace
 
@@ -36,10 +36,14 @@ cdef inline uint32_t read_few_keys(
         index = lowest_bit(live)
         live &= live - 1
         feature, out = work.sapling.columns[draws.features[index]], <ints*>(keys + index * stride)
-        out[0] = unpack_keys(&opened, is_whole, feature, 0)
+        if feature.holds_places:
+            read_places(&feature, work.node.rows, work.node.size, out)
+        else:
+            out[0] = unpack_keys(&opened, is_whole, feature, 0)
         alike = ints_equal(out[0], all_ints(keys[index * stride]))
         for i in range(1, stride // LANES):
-            out[i] = unpack_keys(&opened, is_whole, feature, i)
+            if not feature.holds_places:
+                out[i] = unpack_keys(&opened, is_whole, feature, i)
             alike &= ints_equal(out[i], all_ints(keys[index * stride]))
         varying |= <uint32_t>(alike != (1 << LANES) - 1) << index
         if feature.first_code >= 0:

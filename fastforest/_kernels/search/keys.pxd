@@ -7,6 +7,7 @@ from ..lanes cimport (
     PADDING,
     all_ints,
     gather_by_id,
+    gather_words,
     ints,
     ints_if_equal,
     ints_if_greater,
@@ -16,6 +17,7 @@ from ..lanes cimport (
     prefetch,
     smaller_ints,
     smallest_int,
+    stay_scalar,
     word_at,
 )
 from ..memory cimport CACHE_LINE
@@ -72,6 +74,24 @@ cdef inline void read_column(
     widen_range(slot, low, high)
 
 
+cdef inline void read_places(
+    const Feature* feature, const Row* rows, Py_ssize_t count, ints* keys
+) noexcept nogil:
+    """From a tree's own column, for any number of rows. The last row pads the vectors."""
+    cdef const uint8_t* column = feature.column
+    cdef size_t ids[LANES]
+    cdef size_t size = feature.column_bytes
+    cdef ints mask = all_ints(feature.mask)
+    cdef Py_ssize_t vector, i
+    for vector in range(count // LANES):
+        keys[vector] = gather_by_id(column, &rows[vector * LANES].id, sizeof(Row) // 4, size) & mask
+    for vector in range(count // LANES, padded(count) // LANES):
+        for i in range(LANES):
+            ids[i] = rows[min(vector * LANES + i, count - 1)].id
+            stay_scalar()
+        keys[vector] = gather_words(column, ids, 1, size) & mask
+
+
 cdef inline void read_packed(
     const Coded* coded, const Feature* features, const Row* rows, Py_ssize_t count, Slot* slots,
     int n_slots, Py_ssize_t at,
@@ -87,6 +107,10 @@ cdef inline void read_packed(
     for index in range(n_slots):
         feature = features[slots[index].feature]
         keys, low, high = <ints*>(slots[index].keys + at), all_ints(INT32_MAX), all_ints(0)
+        if feature.holds_places:
+            read_places(&features[slots[index].feature], rows, count, keys)
+            measure_keys(&slots[index], <int32_t*>keys, count)
+            continue
         for i in range(n_vectors):
             keys[i] = key = unpack_keys(&opened, is_whole, feature, i)
             low, high = smaller_ints(low, key), larger_ints(high, key)

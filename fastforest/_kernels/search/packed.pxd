@@ -26,8 +26,6 @@ cdef enum:
 
 cdef struct Opened:  # up to GATHER_ROWS rows
     const uint8_t* packed
-    const Row* rows
-    Py_ssize_t last
     size_t offsets[GATHER_ROWS]
     int32_t words[GATHER_ROWS * ROW_WORDS]  # if whole: for each vector of rows, a vector a word
 
@@ -68,7 +66,7 @@ cdef inline void open_rows(
     cdef const uint8_t* packed = coded.rows
     cdef size_t row_bytes = coded.row_bytes
     cdef Py_ssize_t start = 0
-    opened.packed, opened.rows, opened.last = packed, rows, count - 1
+    opened.packed = packed
     while start + PADDING <= count:
         open_eight(
             packed, row_bytes, rows + start, PADDING, is_whole, opened.offsets + start,
@@ -87,14 +85,7 @@ cdef inline ints unpack_keys(
 ) noexcept nogil:
     cdef const ints* words = <const ints*>opened.words + vector * ROW_WORDS + feature.row_byte // 4
     cdef ints keys
-    cdef size_t ids[LANES]
-    cdef Py_ssize_t i
-    if feature.holds_places:
-        for i in range(LANES):
-            ids[i] = opened.rows[min(vector * LANES + i, opened.last)].id
-            stay_scalar()
-        keys = gather_words(feature.column, ids, 1, feature.column_bytes)
-    elif is_whole:
+    if is_whole:
         keys = word_from(words[0], words[1], feature.row_byte % 4 * 8 + feature.row_shift)
     else:
         keys = gather_words(opened.packed + feature.row_byte, opened.offsets + vector * LANES, 1, 1)
