@@ -97,7 +97,10 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             parameters, outputs, examples.schema, examples.n_rows, self._cuts_at_random()
         )
         sampler, weights = plan_bags(parameters, examples, self._row_weights(examples))
-        return Plan(settings, replace(sampler, fingerprint=examples.fingerprint), weights, seeds)
+        sampler = replace(sampler, fingerprint=examples.fingerprint)
+        if sampler.n_draws and examples.sample_weight is not None:
+            sampler = replace(sampler, sample_weight=examples.sample_weight.copy())
+        return Plan(settings, sampler, weights, seeds)
 
     def _adopt(
         self,

@@ -35,6 +35,8 @@ class Sampler:
     """With them, `chances` count only within a stratum."""
     kept_shares: np.ndarray | None = None
     """With groups: each row's float32 chance of being used when its group is drawn."""
+    sample_weight: np.ndarray | None = None
+    """As `fit` was given it, for out-of-bag scores. Draws do not use it, and format 1 lacks it."""
 
     @cached_property
     def n_units(self) -> int:

@@ -34,6 +34,7 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
         "fingerprint": int(sampler.fingerprint),
         "strata": None if sampler.strata is None else sampler.strata._asdict(),
         "kept_shares": sampler.kept_shares,
+        "sample_weight": sampler.sample_weight,
     }
 
 
@@ -67,7 +68,7 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
     n_draws = whole_number(state["n_draws"], "n_draws", 0, LARGEST if replace else n_units)
     weightless = optional("weightless", "b1", n_rows)
     fingerprint = whole_number(state["fingerprint"], "the fingerprint", 0, 2**64 - 1)
-    state = {"strata": None, "kept_shares": None} | state  # format 1 has neither
+    state = dict.fromkeys(["strata", "kept_shares", "sample_weight"]) | state  # not in format 1
     strata = None if state["strata"] is None else _decode_strata(state["strata"], n_units)
     if strata is not None:
         require(abs(strata.draws.sum() - n_draws) <= 1, "the strata's draws do not add up")
@@ -75,6 +76,9 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
     if (kept_shares := optional("kept_shares", "f4", n_rows)) is not None:
         check_range(kept_shares, "kept_shares", 0, 1)
         require(groups is not None, "only the rows of groups have kept_shares")
+    if (sample_weight := optional("sample_weight", "f8", n_rows)) is not None:
+        check_range(sample_weight, "sample_weight", 0, np.finfo(float).max)
+        require(sample_weight.any(), "no row has any weight")
     return Sampler(
         n_rows,
         n_draws,
@@ -86,6 +90,7 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
         fingerprint,
         strata,
         kept_shares,
+        sample_weight,
     )
 
 

@@ -90,7 +90,7 @@ def oob_importance(
         the trees' squared error, or in half their Brier score, with classes weighted as they were
         in training.
     sample_weight : array of shape (n_rows,), optional
-        How much each row counts. A model that was fitted with weights needs them.
+        How much each row counts. The default is the weights that `fit` was given.
 
     Returns
     -------

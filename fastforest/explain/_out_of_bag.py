@@ -51,7 +51,9 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
 def read_fit_weights(
     model: Any, forest: Forest, targets: np.ndarray, sample_weight: Any
 ) -> np.ndarray | None:
-    """The given weights. Giving none is an error if the bags show that `fit` had some."""
+    """The given weights, or else those of the fit. A model of format 1 does not hold them."""
+    if sample_weight is None:
+        sample_weight = forest.bags[-1].sampler.sample_weight
     if sample_weight is None and _shows_weights(model, forest, targets):
         raise ValueError(
             "This model was fitted with sample_weight, which it does not hold. Pass the same "
@@ -85,7 +87,7 @@ def oob_curve(
     scoring : str, scorer or callable, optional
         As the `oob_score` parameter. The default is the model's, or else accuracy or R2.
     sample_weight : array of shape (n_rows,), optional
-        How much each row counts. A model that was fitted with weights needs them.
+        How much each row counts. The default is the weights that `fit` was given.
 
     Returns
     -------

@@ -101,7 +101,7 @@ def importance_test(
         Each takes about as long as a fit. No adjusted p-value of a lone finding is much below
         1 / `n_permutations`.
     sample_weight : array of shape (n_rows,), optional
-        As in `fit`. A model that was fitted on X and y with weights needs them.
+        As in `fit`. The default is the weights that a model fitted on X and y was given.
     row_groups : array of shape (n_rows,), optional
         As `groups` in `fit`: rows that are not independent, such as one patient's. They are
         shuffled together. The default is the groups that a fitted model was given.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest import RandomForestClassifier, RandomForestRegressor, load
 from fastforest._forest.loss_weights import loss_weights
 from fastforest.explain import oob_curve, oob_importance
 
@@ -111,12 +111,29 @@ def test_a_frame_lists_the_most_important_first(backend):
     assert_allclose(np.asarray(frame["stderr"]), result.stderr[[2, 0, 1]])
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(200) // 2])
+@pytest.mark.parametrize("parameters", [{}, {"replace": False}, {"class_weight": "balanced"}])
+def test_a_saved_model_holds_the_weights_of_its_fit(parameters, groups, tmp_path):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(200, 2)), rng.random(200) < 0.2, rng.random(200)
+    model = RandomForestClassifier(60, oob_score=True, importance="permutation", **parameters)
+    model.set_params(random_state=0).fit(X, y, weights, groups).save(tmp_path / "model.forest")
+    loaded, expected = (
+        load(tmp_path / "model.forest"),
+        oob_importance(model, X, y, sample_weight=weights),
+    )
+    weights[:] = 1
+    assert oob_curve(model, X, y)[-1] == pytest.approx(model.oob_score_)
+    assert_allclose(oob_importance(loaded, X, y).mean, expected.mean)
+
+
 @pytest.mark.parametrize("function", [oob_importance, oob_curve])
 @pytest.mark.parametrize("parameters", [{}, {"replace": False}, {"class_weight": "balanced"}])
-def test_the_weights_of_the_fit_are_not_dropped_in_silence(function, parameters):
+def test_weights_that_a_model_does_not_hold_are_asked_for(function, parameters):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 2)), rng.random(200) < 0.2
     model = RandomForestClassifier(5, random_state=0, **parameters)
     function(model.fit(X, y), X, y)
+    vars(model.fit(X, y, rng.random(200))._forest.bags[0].sampler).pop("sample_weight")
     with pytest.raises(ValueError, match="Pass the same sample_weight"):
-        function(model.fit(X, y, rng.random(200)), X, y)
+        function(model, X, y)
