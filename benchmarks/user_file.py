@@ -13,8 +13,8 @@ FEWEST_ROWS = 10
 
 def load_file(path: Path, target: str, task: Task | None = None) -> Problem:
     """Read as `fastforest fit` does. Then text becomes codes, times seconds and gaps the median."""
-    from fastforest.cli.sources import open_source
-    from fastforest.cli.training import Request, TrainingFile
+    from fastforest.cli.reading.files import open_source
+    from fastforest.cli.reading.training import Request, TrainingFile
 
     try:
         with open_source(path, [target]) as source:
