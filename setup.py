@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("fastforest/_kernels")
-PER_INSTRUCTION_SET = {"growth", "routing", "shapley"}
+PER_INSTRUCTION_SET = {"grow/growth", "predict/routing", "analysis/shapley"}
 PLATFORM = sysconfig.get_platform()
 
 DIRECTIVES = {
@@ -38,10 +38,10 @@ if PLATFORM.endswith("x86_64"):
 def extensions(stems: set[str], build: str = "") -> list[Extension]:
     modules = [
         Extension(
-            f"fastforest._kernels.{stem}_{build}".rstrip("_"),
+            f"fastforest._kernels.{stem}_{build}".rstrip("_").replace("/", "."),
             [str(KERNELS / f"{stem}.pyx")],
-            include_dirs=[str(KERNELS)],
-            depends=[str(KERNELS / "lanes.h")],
+            include_dirs=[str(KERNELS / "base")],
+            depends=[str(KERNELS / "base/lanes.h")],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,
             extra_compile_args=FLAGS + INSTRUCTION_SETS.get(build, []),
@@ -52,7 +52,8 @@ def extensions(stems: set[str], build: str = "") -> list[Extension]:
 
 
 modules = [each for name in INSTRUCTION_SETS for each in extensions(PER_INSTRUCTION_SET, name)]
-modules += extensions({path.stem for path in KERNELS.glob("*.pyx")} - PER_INSTRUCTION_SET)
+stems = {f"{path.parent.name}/{path.stem}" for path in KERNELS.glob("*/*.pyx")}
+modules += extensions(stems - PER_INSTRUCTION_SET)
 
 setup(
     ext_modules=modules,

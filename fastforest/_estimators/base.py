@@ -24,7 +24,7 @@ from fastforest._forest.recoding import without_unused_levels
 from fastforest._forest.settings import FORMULAS, Outputs
 from fastforest._forest.threads import count_threads
 from fastforest._forest.training import Training
-from fastforest._kernels.table import Table
+from fastforest._kernels.base.table import Table
 
 PLAIN_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 

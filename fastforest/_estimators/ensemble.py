@@ -28,7 +28,7 @@ from fastforest._forest.joining import join_forests
 from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
-from fastforest._kernels.sampling import tree_seed
+from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._storage.checks import checked_array, whole_number
 
 MEASURED = {"permutation": "_permutation_importances_", "corrected": "_corrected_importances_"}

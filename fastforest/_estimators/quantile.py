@@ -17,7 +17,7 @@ from fastforest._forest.growing import grow_trees
 from fastforest._forest.quantiles import Quantiles, Residents, find_residents, out_of_bag_quantiles
 from fastforest._forest.training import SAFE_EXPONENT
 from fastforest._forest.tree import Tree
-from fastforest._kernels.table import Table
+from fastforest._kernels.base.table import Table
 from fastforest._storage.checks import check_range, checked_array, require
 
 

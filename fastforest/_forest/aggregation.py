@@ -11,7 +11,7 @@ from fastforest._forest.forest import Forest
 from fastforest._forest.masks import InBag
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._kernels import routing
-from fastforest._kernels.table import Table
+from fastforest._kernels.base.table import Table
 
 Method = Literal["mean", "votes", "median"]
 

@@ -13,8 +13,8 @@ import numpy as np
 from fastforest._forest.forest import Forest
 from fastforest._forest.quantiles import Residents, threads_for
 from fastforest._forest.threads import map_on_threads
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.quantiles import STANDING, add_standings
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.predict.quantiles import STANDING, add_standings
 
 THREAD_TREES = 8
 """Each thread sums 32 bytes a row, which would outweigh the model with fewer trees than this."""

@@ -5,9 +5,9 @@ from scipy import sparse
 
 from fastforest._data import Values
 from fastforest._forest.threads import even_spans, map_on_threads, spans
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.ranks import Coder, Ranks
-from fastforest._kernels.table import Table
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.base.table import Table
+from fastforest._kernels.encoding.ranks import Coder, Ranks
 
 TWO_COPIES_CELLS = 1 << 26
 """Up to here (512 MB at most) ranks are kept by column as well as by row."""

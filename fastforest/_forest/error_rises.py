@@ -20,7 +20,7 @@ from fastforest._forest.permutation import Permuter, draw_folds, standard_error
 from fastforest._forest.statistics import split_features
 from fastforest._forest.training import kernel_targets
 from fastforest._forest.tree import Tree
-from fastforest._kernels.permuting import add_rises, mean_products
+from fastforest._kernels.analysis.permuting import add_rises, mean_products
 
 SQUARED_DIGITS = 140
 """Sums of squares of numbers within this many powers of ten of 1 fit a double."""

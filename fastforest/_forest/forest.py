@@ -12,7 +12,7 @@ from fastforest._forest.statistics import feature_shares
 from fastforest._forest.threads import map_on_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels import routing
-from fastforest._kernels.structure import preorder
+from fastforest._kernels.analysis.structure import preorder
 
 THREAD_NODES = 1 << 12
 """In trees smaller than this, NumPy holds the GIL for most of a pass."""

@@ -14,8 +14,8 @@ from fastforest._forest.threads import even_spans, map_on_threads
 from fastforest._forest.training import Training, kernel_targets, kernel_weights
 from fastforest._forest.tree import Tree, narrowed
 from fastforest._kernels import growth
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.formats import DEVIANCE, SQUARED
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.base.formats import DEVIANCE, SQUARED
 
 BATCH_SIZE = 30_000
 """Rows times features drawn. Smaller trees go in batches, so that threads seldom trade the GIL."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import map_on_threads
-from fastforest._kernels.sampling import mark_rows
+from fastforest._kernels.grow.sampling import mark_rows
 
 THREAD_ROWS = 1 << 12
 """Smaller bags are drawn with the GIL held."""

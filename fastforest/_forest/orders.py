@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastforest._forest.tree import Tree
-from fastforest._kernels.formats import FEATURE_MASK, REORDERED_FLAG
+from fastforest._kernels.base.formats import FEATURE_MASK, REORDERED_FLAG
 
 NO_ORDER = -1
 

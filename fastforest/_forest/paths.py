@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest._forest.forest import Forest
-from fastforest._kernels.structure import preorder, trace_paths
+from fastforest._kernels.analysis.structure import preorder, trace_paths
 
 
 def decision_paths(forest: Forest, node_ids: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:

@@ -14,9 +14,9 @@ from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import Sampler
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads, spans
 from fastforest._forest.tree import Tree
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.permuting import find_moves
-from fastforest._kernels.sides import Reader, round_rows
+from fastforest._kernels.analysis.permuting import find_moves
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.predict.sides import Reader, round_rows
 
 THREAD_ROWS = 1_000
 """With fewer rows, a tree is done in less time than handing over the GIL takes."""

@@ -8,8 +8,8 @@ from fastforest._forest.orders import without_unused_orders
 from fastforest._forest.settings import Outputs
 from fastforest._forest.statistics import describe
 from fastforest._forest.tree import Tree
-from fastforest._kernels.formats import ABSOLUTE
-from fastforest._kernels.structure import worthwhile_splits
+from fastforest._kernels.analysis.structure import worthwhile_splits
+from fastforest._kernels.base.formats import ABSOLUTE
 
 ROUNDING = 1e-10
 """An alpha from `pruning_path` must prune the branch that it was worked out from."""

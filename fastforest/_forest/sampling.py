@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest._forest.strata import Strata, rates_by_stratum
-from fastforest._kernels.sampling import Urns, alias_table, draw_bag, thin_rows
+from fastforest._kernels.grow.sampling import Urns, alias_table, draw_bag, thin_rows
 
 SHARE_WITHOUT_REPLACEMENT = 0.632
 """As many distinct rows as a bootstrap has."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastforest._kernels.formats import ABSOLUTE, DEVIANCE, SQUARED
+from fastforest._kernels.base.formats import ABSOLUTE, DEVIANCE, SQUARED
 
 FORMULAS = {
     "gini": SQUARED,

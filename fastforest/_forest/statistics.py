@@ -8,8 +8,8 @@ import numpy as np
 from fastforest._forest.orders import later_cuts
 from fastforest._forest.settings import Outputs
 from fastforest._forest.tree import Tree
-from fastforest._kernels.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
-from fastforest._kernels.structure import fold_up, preorder
+from fastforest._kernels.analysis.structure import fold_up, preorder
+from fastforest._kernels.base.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
 
 
 class NodeTable(NamedTuple):

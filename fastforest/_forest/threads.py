@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from joblib import cpu_count
 
-from fastforest._kernels.arrays import Cancel
+from fastforest._kernels.base.arrays import Cancel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

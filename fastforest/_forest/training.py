@@ -9,7 +9,7 @@ from scipy import sparse
 from fastforest._data import Values, take_rows
 from fastforest._forest.coding import code_table
 from fastforest._forest.settings import Outputs
-from fastforest._kernels.ranks import Ranks
+from fastforest._kernels.encoding.ranks import Ranks
 
 SAFE_EXPONENT = 200
 """Search multiplies up to four weights, or two targets and two weights, within a double."""

@@ -8,7 +8,7 @@ from fastforest._forest.forest import Forest
 from fastforest._forest.masks import THREAD_ROWS
 from fastforest._forest.orders import are_first
 from fastforest._forest.threads import count_threads, map_on_threads
-from fastforest._kernels.orders import with_hidden_levels
+from fastforest._kernels.categories.orders import with_hidden_levels
 
 
 def training_leaves(forest: Forest, values: Values, n_jobs: int | None) -> np.ndarray:

@@ -6,9 +6,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 try:
-    from .arrays import HAS_AVX2
+    from .base.arrays import HAS_AVX2
 except ModuleNotFoundError as error:
-    if error.name != f"{__name__}.arrays":
+    if error.name != f"{__name__}.base.arrays":
         raise
     raise ImportError(
         "fastforest's compiled kernels are missing: this is a checkout that has not been built. "
@@ -27,8 +27,9 @@ def chosen_build(kernel: str) -> ModuleType:
 
 
 if TYPE_CHECKING:
-    from . import growth, routing
+    from .grow import growth
+    from .predict import routing
 else:
-    growth, routing = chosen_build("growth"), chosen_build("routing")
+    growth, routing = chosen_build("grow.growth"), chosen_build("predict.routing")
 
 __all__ = ["BUILD", "BUILDS", "chosen_build", "growth", "routing"]

@@ -7,7 +7,7 @@ import numpy as np
 from fastforest._data import MAX_CLASSES, Schema, decode_values, encode_values
 from fastforest._forest.forest import Forest
 from fastforest._forest.settings import Outputs
-from fastforest._kernels.formats import ABSOLUTE, DEVIANCE, SQUARED
+from fastforest._kernels.base.formats import ABSOLUTE, DEVIANCE, SQUARED
 from fastforest._storage.bags import decode_bags, encode_bags
 from fastforest._storage.checks import require, whole_number
 from fastforest._storage.format_1 import upgrade_trees

@@ -19,8 +19,8 @@ from fastforest._forest.masks import InBag
 from fastforest._forest.sampling import Bag
 from fastforest._forest.threads import count_threads
 from fastforest._forest.tree import Tree
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.sampling import tree_seed
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._tuning.judge import UNSCORED, Guess, Judge, Verdict
 from fastforest._tuning.space import Point, Space
 

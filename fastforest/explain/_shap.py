@@ -1,4 +1,4 @@
-"""Exact path-dependent SHAP values. The method is in `_kernels/shapley.pyx`."""
+"""Exact path-dependent SHAP values. The method is in `_kernels/analysis/shapley.pyx`."""
 
 import math
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from fastforest._forest.permutation import open_reader, voiced_tree
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._forest.tree import Tree
 from fastforest._kernels import chosen_build
-from fastforest._kernels.arrays import Cancel
-from fastforest._kernels.branches import most_features
-from fastforest._kernels.sides import fill_tiles
-from fastforest._kernels.structure import preorder
+from fastforest._kernels.analysis.branches import most_features
+from fastforest._kernels.analysis.structure import preorder
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.predict.sides import fill_tiles
 from fastforest.explain._distinct import MISSING_LABEL, Distinct, find_distinct
 from fastforest.explain._inputs import (
     as_text,
@@ -29,9 +29,9 @@ from fastforest.explain._inputs import (
 )
 
 if TYPE_CHECKING:
-    from fastforest._kernels import shapley
+    from fastforest._kernels.analysis import shapley
 else:
-    shapley = chosen_build("shapley")
+    shapley = chosen_build("analysis.shapley")
 
 VECTOR_ROWS = 4
 """The doubles in the widest vector. A block of rows is a multiple of it."""

@@ -10,7 +10,7 @@ from fastforest._estimators.out_of_bag import own_trees
 from fastforest._estimators.parameters import draw_seed
 from fastforest._forest.corrected import shares_with_shadows
 from fastforest._forest.threads import count_threads
-from fastforest._kernels.sampling import tree_seed
+from fastforest._kernels.grow.sampling import tree_seed
 from fastforest.explain._importance import ColumnGroups, number_groups
 from fastforest.explain._inputs import check_count, check_model
 from fastforest.explain._out_of_bag import read_fit_weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest._forest.statistics import missing_goes_left, split_thresholds
 from fastforest._forest.tree import Tree
-from fastforest._kernels.formats import NODE
+from fastforest._kernels.base.formats import NODE
 from fastforest.export._columns import TreeColumns
 from fastforest.export._source import Source
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
-from fastforest._kernels.structure import preorder
+from fastforest._kernels.analysis.structure import preorder
 from fastforest.export._level_sets import LevelSets
 from fastforest.export._source import Source, plain
 

@@ -104,7 +104,9 @@ def test_same_bits_for_any_threads_batch_and_build(case, monkeypatch):
     whole = shap_values(case.model.set_params(n_jobs=1), case.X).values
     assert_array_equal(shap_values(case.model.set_params(n_jobs=3), case.X).values, whole)
     for build in BUILDS:
-        monkeypatch.setattr(_shap, "shapley", import_module(f"fastforest._kernels.shapley_{build}"))
+        monkeypatch.setattr(
+            _shap, "shapley", import_module(f"fastforest._kernels.analysis.shapley_{build}")
+        )
         assert_array_equal(shap_values(case.model, case.X[7:8]).values, whole[7:8])
 
 

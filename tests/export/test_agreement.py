@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor, export
 from fastforest._forest.statistics import split_thresholds
 from fastforest._forest.tree import Tree
-from fastforest._kernels.formats import NODE
+from fastforest._kernels.base.formats import NODE
 from fastforest.export import _onnx, _treelite
 
 TARGETS = ["onnx", "treelite", "sklearn"]

@@ -67,8 +67,8 @@ def test_every_build_gives_the_same_bits(name, weighted, monkeypatch):
     weights = np.random.default_rng(1).uniform(0.1, 3, len(y)) if weighted else None
     results = []
     for build in BUILDS:
-        for user, kernel in ((growing, "growth"), (forest, "routing")):
-            module = import_module(f"fastforest._kernels.{kernel}_{build}")
+        for user, folder, kernel in ((growing, "grow", "growth"), (forest, "predict", "routing")):
+            module = import_module(f"fastforest._kernels.{folder}.{kernel}_{build}")
             monkeypatch.setattr(user, kernel, module)
         model = fit(name, X, y, weights)
         results.append((model, answers(model, X + 0.01 * (np.arange(7) != 4))))

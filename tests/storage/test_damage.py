@@ -12,9 +12,9 @@ import pytest
 
 import fastforest
 from fastforest import explain, export
-from fastforest._kernels.checking import check_trees
-from fastforest._kernels.formats import EXACT_THRESHOLD, ORDER
-from fastforest._kernels.structure import preorder
+from fastforest._kernels.analysis.checking import check_trees
+from fastforest._kernels.analysis.structure import preorder
+from fastforest._kernels.base.formats import EXACT_THRESHOLD, ORDER
 from fastforest._storage.container import read_arrays, write_arrays
 from fastforest._storage.document import read_document, write_document
 

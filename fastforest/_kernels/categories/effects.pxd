@@ -5,11 +5,11 @@ Sorted by such draws, a useful column is in the order of its effects and a usele
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
-from ..hashing cimport as_fraction, next_below, next_normal, next_word, substream
-from ..lanes cimport BATCH, add_quad, all_doubles, doubles, lane, stay_scalar
-from ..memory cimport extend, reserve, reserve_zeros
-from ..search.criteria cimport logarithm
-from ..search.state cimport Problem, Row, Workspace, drawn_weight, target_of
+from ..base.hashing cimport as_fraction, next_below, next_normal, next_word, substream
+from ..base.lanes cimport BATCH, add_quad, all_doubles, doubles, lane, stay_scalar
+from ..base.memory cimport extend, reserve, reserve_zeros
+from ..split.criteria cimport logarithm
+from ..split.state cimport Problem, Row, Workspace, drawn_weight, target_of
 from .hiding cimport FEW_LEVELS
 
 cdef enum:

@@ -2,7 +2,7 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
-from ..hashing cimport as_fraction, next_word, substream
+from ..base.hashing cimport as_fraction, next_word, substream
 
 cdef enum:
     UNKNOWN = 0  # the code of a level that training saw too seldom, or never

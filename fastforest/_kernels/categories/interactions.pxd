@@ -7,13 +7,13 @@ them: any cut of it makes the weekend matter, and then the order is right on bot
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
-from ..float_keys cimport float_key
-from ..hashing cimport as_fraction, next_below, next_word
-from ..lanes cimport padded
-from ..memory cimport reserve
-from ..ranks cimport Feature
-from ..search.keys cimport open_slot, read_keys
-from ..search.state cimport NONE, Condition, Row, Slot, Workspace
+from ..base.float_keys cimport float_key
+from ..base.hashing cimport as_fraction, next_below, next_word
+from ..base.lanes cimport padded
+from ..base.memory cimport reserve
+from ..encoding.ranks cimport Feature
+from ..split.keys cimport open_slot, read_keys
+from ..split.state cimport NONE, Condition, Row, Slot, Workspace
 from .effects cimport (
     Grouped,
     LevelSums,

@@ -7,14 +7,14 @@ row's place in a column of its own.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
-from ..arrays cimport poll
-from ..hashing cimport next_below, substream
-from ..lanes cimport padded
-from ..memory cimport CACHE_LINE, extend, reserve
-from ..ranks cimport Feature
-from ..search.keys cimport open_slot, read_keys
-from ..search.state cimport NONE, Condition, Revised, Row, Sapling, Slot, Workspace
-from ..sorting cimport index_of, item, sort_by_value
+from ..base.arrays cimport poll
+from ..base.hashing cimport next_below, substream
+from ..base.lanes cimport padded
+from ..base.memory cimport CACHE_LINE, extend, reserve
+from ..encoding.ranks cimport Feature
+from ..split.keys cimport open_slot, read_keys
+from ..split.state cimport NONE, Condition, Revised, Row, Sapling, Slot, Workspace
+from ..base.sorting cimport index_of, item, sort_by_value
 from .effects cimport (
     Grouped,
     LevelSums,

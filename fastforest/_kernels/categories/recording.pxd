@@ -2,11 +2,11 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..memory cimport Buffer, extend, reserve
-from ..nodes cimport FEATURE_MASK, REORDERED_BIT, Node
-from ..orders cimport MAX_LISTED, Order
-from ..search.state cimport Workspace
-from ..sorting cimport index_of, item, sort_items
+from ..base.memory cimport Buffer, extend, reserve
+from ..base.nodes cimport FEATURE_MASK, REORDERED_BIT, Node
+from .orders cimport MAX_LISTED, Order
+from ..split.state cimport Workspace
+from ..base.sorting cimport index_of, item, sort_items
 from .hiding cimport UNKNOWN
 from .ordering cimport DrawnOrder
 

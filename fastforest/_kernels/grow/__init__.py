@@ -1,1 +1,1 @@
-"""Tree growth: header-only Cython, compiled into the growth module."""
+"""Drawing a tree's rows and growing the tree."""

@@ -1,14 +1,14 @@
 """Turns a list of splits into a finished tree, the same whatever order they were found in."""
 from libc.stdint cimport int32_t
 
-from ..arrays cimport poll
+from ..base.arrays cimport poll
 from ..categories.recording cimport record_orders
-from ..lanes cimport prefetch
-from ..memory cimport extend, reserve, reserve_zeros
-from ..nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
-from ..ranks cimport Coded, Feature
-from ..search.state cimport ABSOLUTE, NONE, Grown, Row, Task, Workspace
-from ..table cimport Column, Exact, column_at, exact_cell
+from ..base.lanes cimport prefetch
+from ..base.memory cimport extend, reserve, reserve_zeros
+from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
+from ..encoding.ranks cimport Coded, Feature
+from ..split.state cimport ABSOLUTE, NONE, Grown, Row, Task, Workspace
+from ..base.table cimport Column, Exact, column_at, exact_cell
 from .builder cimport divide_task
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
 from .merging cimport count_rows

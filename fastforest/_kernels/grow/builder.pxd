@@ -3,12 +3,12 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from ..categories.ordering cimport revise_orders
-from ..hashing cimport substream
-from ..memory cimport Buffer, extend, reserve, reserve_zeros
-from ..nodes cimport FEATURE_MASK
-from ..search.splitter cimport find_best_cut
-from ..search.state cimport NONE, Problem, Range, Row, Sapling, Task, Workspace
-from ..search.summary cimport summarize
+from ..base.hashing cimport substream
+from ..base.memory cimport Buffer, extend, reserve, reserve_zeros
+from ..base.nodes cimport FEATURE_MASK
+from ..split.splitter cimport find_best_cut
+from ..split.state cimport NONE, Problem, Range, Row, Sapling, Task, Workspace
+from ..split.summary cimport summarize
 from .leaves cimport fill_values, weight_of_rows
 from .partition cimport Split, apply_best_cut
 

@@ -3,9 +3,9 @@ from libc.math cimport log
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from ..search.absolute cimport sort_by_target
-from ..search.state cimport ABSOLUTE, SQUARED, Row, Workspace, target_of, weight_of
-from ..sorting cimport index_of
+from ..split.absolute cimport sort_by_target
+from ..split.state cimport ABSOLUTE, SQUARED, Row, Workspace, target_of, weight_of
+from ..base.sorting cimport index_of
 
 
 cdef inline double weight_of_rows(

@@ -5,10 +5,10 @@ Only the bag decides whether that happens, so a tree is the same however its tab
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from ..arrays cimport poll
-from ..lanes cimport bit_length, word_at
-from ..memory cimport reserve, reserve_zeros
-from ..search.state cimport Problem, Row, Sapling, Workspace
+from ..base.arrays cimport poll
+from ..base.lanes cimport bit_length, word_at
+from ..base.memory cimport reserve, reserve_zeros
+from ..split.state cimport Problem, Row, Sapling, Workspace
 
 cdef enum:
     MIN_ROWS = 8192  # the probe costs a smaller tree more than a hundredth

@@ -3,7 +3,7 @@ from libc.math cimport INFINITY, isnan
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 from libc.string cimport memcpy
 
-from ..lanes cimport (
+from ..base.lanes cimport (
     LANES,
     PADDING,
     all_ints,
@@ -14,13 +14,13 @@ from ..lanes cimport (
     lowest_bit,
     padded,
 )
-from ..memory cimport reserve
-from ..nodes cimport MISSING_RIGHT_BIT
-from ..ranks cimport Feature
-from ..search.keys cimport gather_keys, neighbour_keys, open_range, replace_key
-from ..search.random_cuts cimport rank_if_coarse
-from ..search.sparse cimport expand_keys
-from ..search.state cimport NONE, Range, Row, Slot, Summary, Workspace
+from ..base.memory cimport reserve
+from ..base.nodes cimport MISSING_RIGHT_BIT
+from ..encoding.ranks cimport Feature
+from ..split.keys cimport gather_keys, neighbour_keys, open_range, replace_key
+from ..split.random_cuts cimport rank_if_coarse
+from ..split.sparse cimport expand_keys
+from ..split.state cimport NONE, Range, Row, Slot, Summary, Workspace
 from .merging cimport count_rows
 
 cdef struct Split:

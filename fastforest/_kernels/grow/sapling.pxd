@@ -4,10 +4,10 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from ..categories.ordering cimport draw_first_orders
-from ..hashing cimport next_below, substream
-from ..lanes cimport BATCH, stay_scalar
-from ..memory cimport reserve, reserve_zeros
-from ..search.state cimport Problem, Row, Sapling, Task, Workspace, drawn_weight
+from ..base.hashing cimport next_below, substream
+from ..base.lanes cimport BATCH, stay_scalar
+from ..base.memory cimport reserve, reserve_zeros
+from ..split.state cimport Problem, Row, Sapling, Task, Workspace, drawn_weight
 from .merging cimport merge_twins
 
 cdef struct Bag:

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, isinf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from ..table cimport Exact
+from ..base.table cimport Exact
 
 cdef enum:
     # A gap of 2**-19 of the values is 16 float32 steps or more, so rounding leaves the threshold

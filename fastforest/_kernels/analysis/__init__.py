@@ -1,0 +1,1 @@
+"""Passes over fitted trees: checks, structure, SHAP, permutations and proximities."""

@@ -1,0 +1,192 @@
+"""Checks stored trees before any other kernel follows their indices."""
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
+
+from ..base.arrays cimport address
+from ..base.lanes cimport word_at
+from ..base.memory cimport Buffer, release_all, reserve, reserve_zeros
+from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node
+from ..categories.orders cimport MAX_LISTED, Order
+
+import numpy as np
+
+from ..base.formats import EXACT_THRESHOLD, NODE, ORDER
+
+cdef struct Extent:  # one tree's part of arrays that hold all trees
+    int64_t root, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels
+
+cdef struct Scratch:
+    Buffer queue, is_ordered, later_columns
+
+cdef struct Branch:
+    uint32_t node, low, high  # the splits from low up to high must hang from the node
+
+
+cdef bint forms_tree(
+    const Node* nodes, uint32_t n_splits, uint32_t root, Branch* queue
+) noexcept nogil:
+    """The rule of `structure.preorder`, breadth first so that no jump depends on the shape.
+
+    Each split lies in its parent's range and divides it, so at most `n_splits` are queued.
+    """
+    cdef Py_ssize_t head = 0, tail = n_splits > 0
+    cdef uint32_t node, low, high, left, right
+    cdef bint has_left, has_right
+    queue[0] = Branch(root, 0, n_splits)
+    while head < tail:
+        node, low, high = queue[head].node, queue[head].low, queue[head].high
+        head += 1
+        if node - low >= high - low:
+            return False
+        left, right = nodes[node].children[0], nodes[node].children[1]
+        has_left, has_right = node != low, node + 1 != high
+        if (has_left ^ (left != 0)) | (has_right ^ (right != 0)):
+            return False
+        queue[tail] = Branch(node + left, low, node)
+        tail += has_left
+        queue[tail] = Branch(node + right, node + 1, high)
+        tail += has_right
+    return True
+
+
+cdef const char* fault_in_splits(
+    const Node* nodes, const ExactThreshold* exact, const Extent* extent, const int32_t* n_codes,
+    uint32_t n_columns,
+) noexcept nogil:
+    cdef uint32_t flags = 1U << EXACT_BIT | 1U << MISSING_RIGHT_BIT, bad = 0
+    flags |= <uint32_t>(extent.n_orders > 0) << REORDERED_BIT
+    cdef int64_t n_flagged = 0, previous = -1, i
+    cdef const Node* node
+    for i in range(extent.n_splits):
+        bad |= ((nodes[i].feature & ~flags) >= n_columns) | (
+            nodes[i].threshold != nodes[i].threshold
+        )
+        n_flagged += nodes[i].feature >> EXACT_BIT & 1
+    if bad:
+        return b"a split has no such column, or no threshold"
+    if n_flagged != extent.n_exact:
+        return b"the exact thresholds and the splits that need them differ in number"
+    for i in range(extent.n_exact):
+        if not previous < exact[i].node < extent.n_splits:
+            return b"the exact thresholds are out of order"
+        previous = exact[i].node
+        node = &nodes[previous]
+        if (
+            not node.feature >> EXACT_BIT & 1
+            or n_codes[node.feature & FEATURE_MASK]
+            or node.threshold != <float>exact[i].threshold.value
+            or exact[i].threshold.residual != exact[i].threshold.residual
+        ):
+            return b"an exact threshold does not match its split"
+    return NULL
+
+
+cdef const char* fault_in_orders(
+    const Order* orders, const int32_t* levels, const Extent* extent, const int32_t* n_codes,
+    uint32_t n_columns, int32_t* later_columns,
+) noexcept nogil:
+    """Also writes, for each of the levels, the column if its order is a later one; or else -1."""
+    cdef int64_t first = 0, head = 0, i, at
+    cdef uint32_t bad = 0
+    cdef Order order
+    for i in range(extent.n_orders):
+        order = orders[i]
+        if <uint32_t>order.column >= n_columns or order.column < orders[head].column:
+            return b"the orders of levels are not by column"
+        head = head if order.column == orders[head].column else i
+        if not 0 < order.size <= min(<int64_t>n_codes[order.column], extent.n_levels - first):
+            return b"an order has too few or too many levels"
+        if not -1 <= order.stand_in < order.size or (
+            head != i and min(order.stand_in, orders[head].stand_in) < 0
+        ):
+            return b"an order has no place for an unknown level"
+        for at in range(first, first + order.size):
+            bad |= <uint32_t>levels[at] >= <uint32_t>n_codes[order.column]
+            later_columns[at] = order.column if head != i else -1
+        first += order.size
+    if bad or first != extent.n_levels or first > MAX_LISTED:
+        return b"an order lists a level that is not there"
+    return NULL
+
+
+cdef bint splits_have_orders(
+    const Node* nodes, const Order* orders, const Extent* extent, const int32_t* n_codes,
+    const int32_t* later_columns, uint8_t* is_ordered,
+) noexcept nogil:
+    """`is_ordered` has a zero for each column, and is left so."""
+    cdef int32_t column
+    cdef uint32_t cut, bad = 0
+    cdef int64_t i
+    for i in range(extent.n_orders):
+        is_ordered[orders[i].column] = True
+    for i in range(extent.n_splits):
+        column = nodes[i].feature & FEATURE_MASK
+        bad |= (n_codes[column] > 0) != is_ordered[column]
+        if nodes[i].feature >> REORDERED_BIT & 1:
+            cut = word_at(<const uint8_t*>&nodes[i].threshold)
+            bad |= cut >= extent.n_levels or later_columns[cut] != column
+    for i in range(extent.n_orders):
+        is_ordered[orders[i].column] = False
+    return not bad
+
+
+cdef bint labels_fit(const int32_t* labels, const Extent* extent, int32_t width) noexcept nogil:
+    cdef int32_t lowest = -extent.n_values, bad = 0
+    cdef int64_t i
+    for i in range(extent.n_labels):
+        bad |= (labels[i] < lowest) | (labels[i] >= width)
+    return not bad
+
+
+def check_trees(extents, nodes, exact, orders, levels, labels, n_codes, int32_t width):
+    """Raises ValueError unless walking each tree stays inside its arrays and ends at a leaf.
+
+    `extents` has an `Extent` a tree, in [0, 2**31). The other arrays hold the trees' parts end to
+    end.
+    """
+    cdef Py_ssize_t n_trees = len(extents), index = 0
+    cdef const Extent* extent = <const Extent*>address(extents, np.int64, 8 * n_trees)
+    _, n_nodes, n_exact, n_labels, _, _, n_orders, n_levels = extents.sum(axis=0)
+    _, most_nodes, _, _, _, _, _, most_levels = extents.max(axis=0)
+    cdef const Node* node = <const Node*>address(nodes, NODE, n_nodes)
+    cdef const ExactThreshold* cut = <const ExactThreshold*>address(exact, EXACT_THRESHOLD, n_exact)
+    cdef const Order* order = <const Order*>address(orders, ORDER, n_orders)
+    cdef const int32_t* level = <const int32_t*>address(levels, np.int32, n_levels)
+    cdef const int32_t* label = <const int32_t*>address(labels, np.int32, n_labels)
+    cdef uint32_t n_columns = len(n_codes)
+    cdef const int32_t* codes = <const int32_t*>address(n_codes, np.int32, n_columns)
+    cdef bint has_categories = n_codes.any()
+    cdef const char* fault = NULL
+    cdef Branch* queue
+    cdef int32_t* later_columns
+    cdef uint8_t* is_ordered
+    cdef Scratch scratch
+    memset(&scratch, 0, sizeof(scratch))
+    try:
+        queue = <Branch*>reserve(&scratch.queue, (most_nodes + 1) * sizeof(Branch))
+        later_columns = <int32_t*>reserve(&scratch.later_columns, most_levels * sizeof(int32_t))
+        is_ordered = <uint8_t*>reserve_zeros(&scratch.is_ordered, n_columns)
+        with nogil:
+            while index < n_trees:
+                fault = fault_in_splits(node, cut, extent, codes, n_columns)
+                if fault == NULL:
+                    fault = fault_in_orders(order, level, extent, codes, n_columns, later_columns)
+                if fault == NULL and has_categories and not splits_have_orders(
+                    node, order, extent, codes, later_columns, is_ordered
+                ):
+                    fault = b"a split on a category has no such order"
+                if not forms_tree(node, extent.n_splits, extent.root, queue) or (
+                    extent.root and not extent.n_splits
+                ):
+                    fault = b"the nodes do not form a tree"
+                if not labels_fit(label, extent, width):
+                    fault = b"a leaf has no such class or value"
+                if fault != NULL:
+                    break
+                node, cut = node + extent.n_splits, cut + extent.n_exact
+                order, level = order + extent.n_orders, level + extent.n_levels
+                label, extent, index = label + extent.n_labels, extent + 1, index + 1
+    finally:
+        release_all(&scratch, sizeof(scratch))
+    if fault != NULL:
+        raise ValueError(f"in tree {index}, {fault.decode()}")

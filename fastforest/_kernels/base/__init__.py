@@ -1,0 +1,1 @@
+"""What every kernel uses: memory, vector lanes, sorting, nodes and tables."""

@@ -1,0 +1,1 @@
+"""Turning each column's values into ranks, once for a whole forest."""

@@ -1,0 +1,46 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from ..base.memory cimport Buffer
+from ..base.table cimport Cells, Table
+
+cdef struct Feature:
+    # A key is a value's rank among the column's distinct values. If the column has missing
+    # values, they are key 0 and the others start at 1. A category's key is its code.
+    uint8_t* column  # one key a row in `column_bytes`, or NULL if only packed rows are kept
+    uint32_t mask
+    uint32_t row_byte  # where the key starts in a packed row
+    int32_t n_keys
+    int32_t zero_key  # sparse: the key of the cells that are not stored
+    int32_t first_code  # categories: where this column starts in a tree's `places`; otherwise -1
+    uint8_t row_shift, column_bytes
+    uint8_t has_missing
+    uint8_t has_float_keys  # in place of ranks; see float_keys.pxd
+    uint8_t keys_give_values  # in full: by `values`, or as places in an order of categories
+    uint8_t holds_places  # in a tree's copy: `column` is its own, and packed rows do not apply
+    double* values  # of each key; kept where they take little room
+
+cdef struct Entry:  # a stored cell of a sparse column or row
+    uint32_t index
+    int32_t key
+
+cdef struct Coded:
+    const Cells* cells
+    Feature* features
+    int32_t n_rows, n_features
+    int32_t n_codes  # over all category columns
+    uint8_t* rows  # dense: every row's keys, packed bit to bit
+    size_t row_bytes
+    bint has_columns
+    Entry* by_column  # sparse: sorted by key within a column; starts are in `cells`
+    Entry* by_row
+    int64_t* row_starts
+
+cdef struct Storage:
+    Buffer features, rows, by_column, by_row, row_starts
+
+
+cdef class Ranks:
+    cdef Coded coded
+    cdef Storage storage
+    cdef Table table
+    cdef bint random_cuts

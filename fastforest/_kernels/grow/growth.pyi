@@ -1,0 +1,29 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Cancel
+from ..encoding.ranks import Ranks
+
+class Grower:
+    def __init__(
+        self,
+        ranks: Ranks,
+        targets: np.ndarray,
+        width: int,
+        rules: Mapping[str, Any],
+        monotonic: np.ndarray | None,
+        keeps_impurity: bool,
+        cancel: Cancel,
+    ) -> None: ...
+    def grow(
+        self, bags: tuple[tuple[int, np.ndarray, np.ndarray, np.ndarray | None], ...]
+    ) -> list[tuple[Any, ...]]: ...
+    def plant(
+        self, seed: int, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray | None
+    ) -> dict[str, Any]: ...
+    def grow_branch(
+        self, planter: Grower, task: dict[str, Any], once: bool
+    ) -> tuple[np.ndarray, np.ndarray, list[dict[str, Any]]]: ...
+    def harvest(self, splits: np.ndarray, orders: np.ndarray) -> tuple[Any, ...]: ...

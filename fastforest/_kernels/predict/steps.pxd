@@ -1,0 +1,161 @@
+"""Moves lanes down their trees. All take a step before any takes the next, so misses overlap."""
+from libc.stdint cimport int32_t, uint8_t, uintptr_t
+
+from ..base.lanes cimport (
+    BATCH,
+    LANES,
+    PADDING,
+    On,
+    advance_pointers,
+    all_ints,
+    as_floats,
+    floats,
+    gather_words,
+    ints,
+    ints_if_equal,
+    lowest_bit,
+    prefetch,
+    stay_scalar,
+    switch,
+    transpose_records,
+)
+from ..base.nodes cimport Node, Nodes, lanes_going_right, lanes_needing_closer_looks, lanes_steps
+from .sides cimport closer_side
+from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
+from .zeros cimport WORD_BITS, follow_zeros
+
+cdef enum:
+    LATER_STEPS = 3  # between two looks at which lanes have arrived; 4 was 2% slower, and 6 was 6%
+    LAG = 32  # lanes between a step and its prefetch, which would otherwise wait for it
+    MOVING = 2  # in a lane's mark, above its last side
+
+
+cdef inline void start_lanes(
+    const Walk* walk, const Block* block, Py_ssize_t tree, Place first, Lanes* lanes
+) noexcept nogil:
+    """Puts a block's rows at a tree's root, less those in its bag."""
+    cdef const Node* root = walk.forest.trees[tree].splits.nodes
+    cdef Py_ssize_t row, bit, count = lanes.count, n_rows = block.count
+    cdef const uint8_t* in_bag = walk.in_bag
+    cdef size_t row_bytes = walk.row_bytes
+    root += walk.forest.trees[tree].splits.root
+    cdef const Node** starts = lanes.nodes + count
+    if walk.cells.starts != NULL and walk.row_bits >= WORD_BITS:
+        follow_zeros(walk, block, root, starts)
+    else:
+        for row in range(n_rows):
+            starts[row] = root
+    if in_bag == NULL:
+        for row in range(n_rows):
+            lanes.places[count + row] = first
+            first = Place(first.row + row_bytes, first.lane + 1)
+        lanes.count += n_rows
+        return
+    in_bag += tree * walk.bag_bytes
+    for row in range(n_rows):
+        bit = block.start - walk.start + row
+        lanes.nodes[count], lanes.places[count], lanes.ends[first.lane] = starts[row], first, 0
+        first = Place(first.row + row_bytes, first.lane + 1)
+        count += ~in_bag[bit >> 3] >> (bit & 7) & 1
+    lanes.count = count
+
+
+cdef inline ints look_closer(
+    const Walk* walk, const Block* block, const Tree* trees, const Lanes* lanes, Py_ssize_t first,
+    unsigned unsure, floats values, ints right,
+) noexcept nogil:
+    """Corrects `right` in the lanes whose thresholds cannot tell."""
+    cdef Py_ssize_t at, lane
+    while unsure:
+        at = lowest_bit(unsure)
+        unsure &= unsure - 1
+        lane = lanes.places[first + at].lane
+        if lane < MAX_LANES:
+            (<int32_t*>&right)[at] = -closer_side(
+                walk.cells, &trees[lane >> walk.row_bits].splits, lanes.nodes[first + at],
+                (<float*>&values)[at], block.start + (lane & ((1 << walk.row_bits) - 1)),
+            )
+    return right
+
+
+cdef inline void prefetch_nodes(const Lanes* lanes, Py_ssize_t first) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        prefetch(lanes.nodes[first + i])
+
+
+cdef inline void take_step(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint looks_closer,
+    bint marks,
+) noexcept nogil:
+    """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
+    cdef const uint8_t* tile = <const uint8_t*>block.tile
+    cdef int column_bits = walk.column_bits  # enough to shift a feature's flags out
+    cdef Py_ssize_t first = 0, count = lanes.count, i
+    cdef size_t cells[LANES]
+    cdef Nodes nodes
+    cdef floats values
+    cdef ints right, steps
+    cdef unsigned unsure
+    cdef bint is_cold = walk.is_cold
+    while first < count:
+        transpose_records(<const void**>lanes.nodes + first, <ints*>&nodes)
+        for i in range(LANES):
+            cells[i] = lanes.places[first + i].row + (lanes.nodes[first + i].feature << column_bits)
+            stay_scalar()
+        values = as_floats(gather_words(tile, cells, 1, 1))
+        right = lanes_going_right(&nodes, values)
+        unsure = lanes_needing_closer_looks(&nodes, values) if looks_closer else 0
+        if unsure:
+            right = look_closer(walk, block, trees, lanes, first, unsure, values, right)
+        steps = lanes_steps(&nodes, right)
+        advance_pointers(lanes.nodes + first, steps)
+        if marks:
+            (<ints*>(lanes.marks + first))[0] = (
+                ints_if_equal(steps, all_ints(0), all_ints(0), all_ints(MOVING)) - right
+            )
+        if is_cold and first >= LAG:
+            prefetch_nodes(lanes, first - LAG)
+        first += LANES
+    first = max(0, first - LAG)
+    while is_cold and first < count:
+        prefetch_nodes(lanes, first)
+        first += LANES
+
+
+cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
+    """Notes where each lane is, and keeps the moving ones."""
+    cdef const Node* nodes[BATCH]
+    cdef Place places[BATCH]
+    cdef size_t marks[BATCH]
+    cdef Py_ssize_t start = 0, kept = 0, count = lanes.count, i
+    for i in range(count, count + BATCH):
+        lanes.marks[i] = 0
+    while start < count:
+        for i in range(BATCH):
+            nodes[i] = lanes.nodes[start + i]
+            places[i] = lanes.places[start + i]
+            marks[i] = lanes.marks[start + i]
+        for i in range(BATCH):
+            lanes.ends[places[i].lane] = <uintptr_t>nodes[i] + (marks[i] & 1)
+            lanes.nodes[kept], lanes.places[kept] = nodes[i], places[i]
+            kept += marks[i] // MOVING
+        start += BATCH
+    lanes.count = kept
+
+
+cdef inline void descend(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int steps,
+    const switch* looks_closer,
+) noexcept nogil:
+    """Until all have arrived. The first look comes after `steps`."""
+    cdef Py_ssize_t i, _
+    cdef int later_steps = min(<int>LATER_STEPS, 1 + steps // 2)
+    while lanes.count:
+        for i in range(lanes.count, lanes.count + PADDING):  # spare lanes fill the last vector
+            lanes.nodes[i], lanes.places[i] = trees.splits.nodes, Place(0, MAX_LANES)
+        for _ in range(steps - 1):
+            take_step(walk, block, trees, lanes, switch is On, False)
+        take_step(walk, block, trees, lanes, switch is On, True)
+        drop_arrivals(lanes)
+        steps = later_steps

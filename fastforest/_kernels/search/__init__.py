@@ -1,1 +1,0 @@
-"""Split search: header-only Cython, compiled into the growth module."""

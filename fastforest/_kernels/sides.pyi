@@ -1,9 +1,0 @@
-import numpy as np
-
-from .table import Table
-
-class Reader:
-    def __init__(self, table: Table, n_codes: np.ndarray, matrix: np.ndarray | None) -> None: ...
-
-def round_rows(table: Table, start: int, stop: int, out: np.ndarray) -> None: ...
-def fill_tiles(reader: Reader, start: int, stop: int, tiles: np.ndarray) -> None: ...

@@ -1,0 +1,60 @@
+"""Draws a node's features. They depend on its seed alone, not on the order nodes are grown in."""
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+from ..base.hashing cimport next_below
+from .state cimport Range, Workspace
+
+cdef enum:
+    MAX_BATCH = 32  # features searched together: one bit each
+
+cdef struct Draws:
+    uint64_t stream
+    int32_t turn  # when all are drawn, only ties depend on their order: turning the tree's will do
+    int32_t first, count  # the draws before this batch, and up to its end
+    int32_t features[MAX_BATCH]
+    uint32_t live  # those of the batch that are not known to be constant
+
+
+cdef inline void open_draws(const Workspace* work, Draws* draws) noexcept nogil:
+    cdef int32_t n_features = work.problem.rules.max_features_per_tree
+    draws.stream, draws.count, draws.turn = work.node.seed, 0, -1
+    if work.problem.rules.max_features == n_features:
+        draws.turn = next_below(&draws.stream, n_features)
+
+
+cdef inline void draw_batch(Workspace* work, Draws* draws, int32_t size) noexcept nogil:
+    cdef int32_t* features = work.features
+    cdef const Range* constant_in = work.constant_in
+    cdef int32_t n_features = work.problem.rules.max_features_per_tree, first = draws.count
+    cdef int32_t start = work.node.start, stop = start + work.node.size, i, at, feature
+    cdef uint64_t stream = draws.stream
+    cdef uint32_t live = 0
+    for i in range(size):
+        if draws.turn >= 0:
+            at = draws.turn + first + i
+            feature = features[at - n_features if at >= n_features else at]
+        else:
+            at = work.swaps[first + i] = first + i + next_below(&stream, n_features - first - i)
+            feature = features[at]
+            features[at], features[first + i] = features[first + i], feature
+        draws.features[i] = feature
+        live |= <uint32_t>(
+            (constant_in[feature].start > start) | (constant_in[feature].stop < stop)
+        ) << i
+    for i in range(size if work.listed_by_rows else 0):
+        live &= ~(<uint32_t>(work.heads[draws.features[i]] == 0) << i)
+    draws.stream, draws.first, draws.count, draws.live = stream, first, first + size, live
+
+
+cdef inline void close_draws(Workspace* work, const Draws* draws) noexcept nogil:
+    """Puts the features back in the tree's order."""
+    cdef int32_t* features = work.features
+    cdef int32_t i = draws.count if draws.turn < 0 else 0
+    while i:
+        i -= 1
+        features[work.swaps[i]], features[i] = features[i], features[work.swaps[i]]
+
+
+cdef inline void note_constant(Workspace* work, int32_t feature) noexcept nogil:
+    """So that the nodes below need not read it."""
+    work.constant_in[feature] = Range(work.node.start, work.node.start + work.node.size)

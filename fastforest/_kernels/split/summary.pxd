@@ -1,0 +1,260 @@
+"""What a node's search needs to know first: its totals, its limits, and the precision to use."""
+from libc.math cimport INFINITY, ceil
+from libc.stdint cimport int32_t, uint32_t
+
+from ..base.lanes cimport Off, On, stay_scalar, switch
+from .state cimport (
+    ABSOLUTE,
+    DEVIANCE,
+    SQUARED,
+    Problem,
+    Range,
+    Row,
+    Summary,
+    Task,
+    Workspace,
+    drawn_weight,
+    target_of,
+)
+
+cdef enum:
+    # A light side's weight is the total less the other side, so it loses the bits between the
+    # total and the lightest row. Floats may lose 10 of their 24, and doubles 32 of their 53.
+    FLOAT_SPAN = 1 << 10
+    DOUBLE_SPAN_BITS = 32
+    EXACT_IN_FLOAT = 1 << 24
+    # Counts that vary by less than 1 in this many have a deviance that is nearer to their scaled
+    # squared error than rounding leaves it to itself.
+    NEARLY_SQUARED = 1 << 18
+    SHORT_NODE = 12  # one pass without branches made fits 1 to 3% faster than a search a class
+
+
+cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
+    """Fills `work.node`, which has two classes or more. Returns False if its targets are equal."""
+    cdef Summary* node = &work.node
+    node.rows = work.sapling.rows + task.start
+    node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
+    node.formula = work.problem.rules.formula
+    node.takes_any_cut = node.size == 2 and work.problem.splits_any_pair
+    if node.takes_any_cut and (node.has_labels or node.rows[0].value != node.rows[1].value):
+        node.fits_floats, node.weight, node.lightest, node.gain_unit = True, 1, 1, 0
+        return True
+    if node.has_labels:
+        total_classes(node)
+    elif not total_targets(work):
+        return False
+    set_limits(work, task)
+    return True
+
+
+cdef inline int32_t class_stop(const Row* rows, int32_t start, int32_t size) noexcept nogil:
+    cdef uint32_t label = rows[start].tag
+    cdef int32_t span = size - start, half
+    while span > 1:
+        half = span >> 1
+        start += half if rows[start + half].tag == label else 0
+        span -= half
+    return start + 1
+
+
+cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogil:
+    """Four sums at once, since each addition waits for the one before."""
+    cdef double first = 0, second = 0, third = 0, fourth = 0
+    while count >= 4:
+        first += rows[0].value
+        second += rows[1].value
+        third += rows[2].value
+        fourth += rows[3].value
+        stay_scalar()
+        rows += 4
+        count -= 4
+    while count:
+        count -= 1
+        first += rows[count].value
+    return (first + second) + (third + fourth)
+
+
+cdef inline int32_t total_long_classes(Summary* node) noexcept nogil:
+    cdef int32_t start = 0, stop, present = 0
+    while start < node.size:
+        stop = node.class_stops[present] = class_stop(node.rows, start, node.size)
+        node.totals[present] = total_weight(node.rows + start, stop - start)
+        present += 1
+        start = stop
+    return present
+
+
+cdef inline int32_t total_short_classes(Summary* node) noexcept nogil:
+    cdef const Row* rows = node.rows
+    cdef double* totals = node.totals
+    cdef int32_t* stops = node.class_stops
+    cdef Py_ssize_t i, last = 0
+    cdef uint32_t label = rows.tag
+    cdef double total = 0
+    cdef int is_same
+    for i in range(node.size):
+        is_same, label = rows[i].tag == label, rows[i].tag
+        last += 1 - is_same
+        totals[last] = total = total * is_same + rows[i].value
+        stops[last] = i + 1
+    return last + 1
+
+
+cdef inline void total_classes(Summary* node) noexcept nogil:
+    cdef int32_t start = 0, stop, index, present, longest = 0, end = 0
+    cdef double weight = 0
+    present = total_short_classes(node) if node.size <= SHORT_NODE else total_long_classes(node)
+    for index in range(present):
+        stop = node.class_stops[index]
+        weight += node.totals[index]
+        node.sum_of_label[node.rows[start].tag] = index
+        end = stop if stop - start > longest else end
+        longest = max(longest, stop - start)
+        start = stop
+    node.weight, node.commonest = weight, Range(end - longest, end)
+    node.n_sums = node.n_scored = present
+    node.gain_unit = 1
+    if node.formula == SQUARED:
+        if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
+            node.n_scored = 1
+        node.gain_unit = present / (node.n_scored * node.weight)
+        node.reach_squared = 1 if node.n_scored == 1 else 2
+
+
+cdef inline double total_first_target(
+    Summary* node, const double* weights, const switch* weighted
+) noexcept nogil:
+    """Returns the furthest that a target lies from the origin."""
+    cdef const Row* rows = node.rows
+    cdef double origin = node.origins[0], total = 0, first = 0, spread = 0
+    cdef double weight[2]
+    cdef double step[2]
+    cdef Py_ssize_t i = node.size % 2, half, draws = i * rows.tag
+    if switch is On:
+        total = draws * weights[rows.id]
+    while i < node.size:  # by pairs, as each addition waits for the last; row 0 adds no step
+        for half in range(2):
+            weight[half], step[half] = <int32_t>rows[i + half].tag, rows[i + half].value - origin
+            if switch is On:
+                weight[half] *= weights[rows[i + half].id]
+            draws += rows[i + half].tag
+        total += weight[0] + weight[1]
+        first += weight[0] * step[0] + weight[1] * step[1]
+        spread = max(spread, max(abs(step[0]), abs(step[1])))
+        stay_scalar()
+        i += 2
+    node.weight, node.totals[0] = total if switch is On else draws, first
+    return spread
+
+
+cdef inline bint total_targets(Workspace* work) noexcept nogil:
+    """Sums deviations from the first row, so that no offset or scale of the target costs bits."""
+    cdef Summary* node = &work.node
+    cdef const Problem* problem = work.problem
+    cdef const double* weights = work.sapling.weights
+    cdef const Row* rows = node.rows
+    cdef double origin = rows[0].value, weight, step, spread
+    cdef Py_ssize_t i
+    cdef int output
+    node.origins[0] = origin
+    for output in range(1, problem.width):
+        node.origins[output], node.totals[output] = target_of(problem, rows, output), 0
+    if weights == NULL:
+        spread = total_first_target(node, weights, <const Off*>NULL)
+    else:
+        spread = total_first_target(node, weights, <const On*>NULL)
+    cdef double total = node.weight
+    if problem.width > 1:
+        for i in range(node.size):
+            weight = drawn_weight(weights, &rows[i])
+            for output in range(1, problem.width):
+                step = target_of(problem, &rows[i], output) - node.origins[output]
+                node.totals[output] += weight * step
+                spread = max(spread, abs(step))
+    node.n_sums = node.n_scored = problem.width
+    if spread == 0:
+        return False
+    if node.formula == DEVIANCE and (problem.width > 1 or spread * NEARLY_SQUARED > origin):
+        total_counts(work)
+        return True
+    spread = max(spread, 1e-300)  # its inverse must be finite
+    node.scale = 1 / spread
+    node.gain_unit = spread if node.formula == ABSOLUTE else spread * spread / total
+    if node.formula == DEVIANCE:
+        node.formula = SQUARED
+        node.gain_unit /= 2 * origin
+    node.reach_squared = 0
+    for output in range(problem.width):
+        node.centres[output] = node.totals[output] * node.scale / total
+        node.totals[output] = 0
+        node.reach_squared += (1 + abs(node.centres[output])) ** 2
+    return True
+
+
+cdef inline void total_counts(Workspace* work) noexcept nogil:
+    """A deviance takes the targets as they are."""
+    cdef Summary* node = &work.node
+    cdef double weight, term, least = INFINITY
+    cdef Py_ssize_t i
+    cdef int output
+    for output in range(node.n_sums):
+        node.origins[output] = node.centres[output] = node.totals[output] = 0
+    for i in range(node.size):
+        weight = drawn_weight(work.sapling.weights, &node.rows[i])
+        for output in range(node.n_sums):
+            term = weight * target_of(work.problem, &node.rows[i], output)
+            node.totals[output] += term
+            least = min(least, term if term > 0 else INFINITY)
+    node.scale = node.gain_unit = 1
+    node.least_sum = least / 2
+
+
+cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
+    cdef Summary* node = &work.node
+    cdef const Problem* problem = work.problem
+    cdef const double* weights = work.sapling.weights
+    cdef double required = problem.rules.min_weight_fraction_leaf * work.sapling.weight
+    cdef double double_span = 1ULL << DOUBLE_SPAN_BITS
+    cdef Py_ssize_t i
+    required *= 1 - 1e-12  # a side that weighs just enough must survive rounding
+    node.fits_floats = (
+        node.formula == SQUARED and not node.is_monotonic and node.weight < EXACT_IN_FLOAT
+    )
+    if weights == NULL:
+        node.lightest = 1
+        node.least_weight = ceil(required) - 0.5 if required > 0 else 0.5
+    else:
+        node.lightest = node.weight
+        for i in range(node.size):
+            node.lightest = min(
+                node.lightest,
+                node.rows[i].value if node.has_labels else drawn_weight(weights, &node.rows[i]),
+            )
+        node.least_weight = max(node.lightest / 2, required)
+        node.fits_floats &= (
+            required == 0 and max(node.weight, 1.0) <= FLOAT_SPAN * node.lightest
+        )
+    node.two_sided = node.weight > double_span * node.lightest
+    if not problem.rules.positive_sums:
+        node.least_sum = -INFINITY
+    elif node.formula == DEVIANCE:
+        for i in range(node.n_sums):
+            node.two_sided |= node.totals[i] > double_span * node.least_sum
+    node.least_rows = problem.rules.min_samples_leaf - 0.5
+    node.counts_rows = problem.rules.min_samples_leaf > 1
+    node.n_candidates = node.size
+    if node.has_labels and not (node.counts_rows or required or node.is_monotonic):
+        node.n_candidates = min(
+            node.size, 2 * (node.size - (node.commonest.stop - node.commonest.start))
+        )
+    node.is_plain = node.formula == SQUARED and not (
+        node.counts_rows or node.two_sided or node.is_monotonic
+    )
+    if node.is_monotonic:
+        node.lower, node.upper = task.lower, task.upper
+        if not node.has_labels:
+            node.lower = (task.lower - node.origins[0]) * node.scale - node.centres[0]
+            node.upper = (task.upper - node.origins[0]) * node.scale - node.centres[0]
+        # A side whose value equals a limit must survive rounding. Leaves are clipped later.
+        node.lower -= 1e-12 * max(1.0, abs(node.lower))
+        node.upper += 1e-12 * max(1.0, abs(node.upper))

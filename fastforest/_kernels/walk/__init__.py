@@ -1,1 +1,0 @@
-"""Routing: header-only Cython, compiled into the routing module."""
