@@ -1,1 +1,1 @@
-"""Benchmarks, run from a clone: `python -m benchmarks.race`, `.method` and `.report`."""
+"""Benchmarks, run from a clone. `python -m benchmarks` lists them."""

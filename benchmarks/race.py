@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import harness
+from benchmarks.data.open_tables import MissingDataError
+from benchmarks.data.problem import CLASSIFICATION, REGRESSION, Problem
+from benchmarks.data.suites import SUITES, Case
+from benchmarks.data.user_file import load_file
 from benchmarks.harness import BenchmarkError, positive_integer
-from benchmarks.libraries import LIBRARIES, OURS
-from benchmarks.open_tables import MissingDataError
-from benchmarks.problem import CLASSIFICATION, REGRESSION, Problem
-from benchmarks.race_tables import progress_line, summary_table
-from benchmarks.suites import SUITES, Case
-from benchmarks.trial import Trial, run_trial
-from benchmarks.user_file import load_file
+from benchmarks.peers.libraries import LIBRARIES, OURS
+from benchmarks.peers.trial import Trial, run_trial
+from benchmarks.report.race_tables import progress_line, summary_table
 
 
 def parse_options(arguments: Sequence[str] | None = None) -> argparse.Namespace:

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.data.problem import Problem, fill_gaps, split_problem
+from benchmarks.data.user_file import load_file
 from benchmarks.harness import BenchmarkError
-from benchmarks.problem import Problem, fill_gaps, split_problem
-from benchmarks.user_file import load_file
 
 
 def write_rows(folder: Path, header: str, rows: list[str]) -> Path:

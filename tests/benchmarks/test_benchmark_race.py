@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import harness, race
-from benchmarks.method import out_of_bag_share
+from benchmarks.cases.method import out_of_bag_share
 
 
 def test_a_race_on_a_file_writes_the_known_score(tmp_path: Path) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 import pytest
 
 from benchmarks import harness
-from benchmarks.markdown import format_bytes, format_ratio, format_seconds
-from benchmarks.report import fill_markers, render_blocks, update_docs
+from benchmarks.report.markdown import format_bytes, format_ratio, format_seconds
+from benchmarks.report.pages import fill_markers, render_blocks, update_docs
 
 
 def record(**fit_seconds: float | None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The tables that the benchmarks run on."""

@@ -1,0 +1,1 @@
+"""The libraries that are raced, and how each is measured."""

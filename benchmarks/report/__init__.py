@@ -1,0 +1,1 @@
+"""Raw results as Markdown tables and a chart."""
