@@ -14,7 +14,7 @@ from fastforest._forest.forest import Forest
 from fastforest._forest.quantiles import Residents, threads_for
 from fastforest._forest.threads import map_on_threads
 from fastforest._kernels.base.arrays import Cancel
-from fastforest._kernels.predict.quantiles import STANDING, add_standings
+from fastforest._kernels.mates.oob_ranks import OOB_RANK, add_oob_ranks
 
 THREAD_TREES = 8
 """Each thread sums 32 bytes a row, which would outweigh the model with fewer trees than this."""
@@ -33,7 +33,7 @@ def measure_strains(
     targets, weights, leaves = residents
     groups = None if groups is None else groups.take(order)
     n_threads = min(threads_for(len(targets), n_jobs), 1 + len(leaves) // THREAD_TREES)
-    standings = np.zeros((n_threads, len(targets)), STANDING)
+    standings = np.zeros((n_threads, len(targets)), OOB_RANK)
     standings["lowest"] = len(targets) - 1
 
     def add(thread: int, tree: int) -> None:
@@ -41,7 +41,7 @@ def measure_strains(
         in_bag = np.zeros(sampler.n_rows, bool)
         in_bag[sampler.held(seed)[0]] = True
         of_tree, n_leaves = leaves[tree].astype(np.int32), len(forest.trees[tree].counts)
-        add_standings(
+        add_oob_ranks(
             of_tree, n_leaves, in_bag.take(order), targets, weights, groups, standings[thread]
         )
 

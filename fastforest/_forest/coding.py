@@ -7,7 +7,7 @@ from fastforest._data import Values
 from fastforest._forest.threads import even_spans, map_on_threads, spans
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.base.table import Table
-from fastforest._kernels.encoding.ranks import Coder, Ranks
+from fastforest._kernels.encoding.ranks import RankingScratch, Ranks
 
 TWO_COPIES_CELLS = 1 << 26
 """Up to here (512 MB at most) ranks are kept by column as well as by row."""
@@ -26,7 +26,7 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
     n_cells = getattr(values, "nnz", (n_rows - 1) * n_columns) + n_columns
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)
     n_packers = min(n_threads, 1 + n_cells // (8 * THREAD_CELLS))
-    idle = [Coder() for _ in range(n_threads)]
+    idle = [RankingScratch() for _ in range(n_threads)]
 
     def code_span(start: int, stop: int) -> None:
         coder = idle.pop()

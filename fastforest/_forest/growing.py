@@ -115,18 +115,18 @@ class Nursery:
         self.width = settings.outputs.width
         self.local = threading.local()
 
-    def new_grower(self) -> "growth.Grower":
+    def new_grower(self) -> "growth.TreeBuilder":
         settings, outputs = self.settings, self.settings.outputs
         min_gain = settings.min_impurity_decrease * len(outputs.sizes)
         if outputs.formula == DEVIANCE and outputs.of_classes:
             min_gain *= np.log(2)
         rules = vars(settings) | {
-            "formula": outputs.formula,
+            "criterion": outputs.formula,
             "positive_sums": outputs.formula == DEVIANCE and not outputs.of_classes,
             "min_gain": min_gain / max(self.impurity_unit, 5e-324),
             "min_samples_split": max(settings.min_samples_split, 2 * settings.min_samples_leaf),
         }
-        return growth.Grower(
+        return growth.TreeBuilder(
             self.ranks,
             self.targets,
             self.width,
@@ -136,7 +136,7 @@ class Nursery:
             self.cancel,
         )
 
-    def grower(self) -> "growth.Grower":
+    def grower(self) -> "growth.TreeBuilder":
         if not hasattr(self.local, "grower"):
             self.local.grower = self.new_grower()
         return self.local.grower
@@ -148,13 +148,13 @@ class Nursery:
 
     def share_unmerged(self, seed: int, rows: np.ndarray, draws: np.ndarray) -> float:
         """The share of a bag's rows that is left once identical ones are merged, if they are."""
-        root = self.grower().plant(seed, rows, draws, self.bag_weights(rows, draws))
+        root = self.grower().start(seed, rows, draws, self.bag_weights(rows, draws))
         return root["stop"] / len(rows)
 
     def grow_shared(self, seed: int, rows: np.ndarray, draws: np.ndarray, n_threads: int) -> Tree:
         """Splits the top nodes one at a time, a level at once, and then grows their branches."""
         planter = self.new_grower()
-        tasks = [planter.plant(seed, rows, draws, self.bag_weights(rows, draws))]
+        tasks = [planter.start(seed, rows, draws, self.bag_weights(rows, draws))]
         small = len(rows) // (BRANCHES_PER_THREAD * n_threads)
         branches: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -176,7 +176,7 @@ class Nursery:
             tasks = [task for task in tasks if size(task) <= small] + advance(large, True)
         advance(tasks, False)
         joined = tuple(map(np.concatenate, zip(*branches, strict=True)))
-        parts = map_on_threads(lambda found: planter.harvest(*found), [joined], 1, self.cancel)
+        parts = map_on_threads(lambda found: planter.finish(*found), [joined], 1, self.cancel)
         return self.finish(parts[0])
 
     def bag_weights(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray | None:

@@ -5,13 +5,13 @@ import numpy as np
 from fastforest._forest.forest import Forest
 from fastforest._forest.masks import THREAD_ROWS
 from fastforest._forest.threads import map_on_threads
-from fastforest._kernels.predict.mates import Mates
+from fastforest._kernels.mates.index import Mates
 
 
 def index_mates(forest: Forest, leaves: np.ndarray, n_threads: int) -> Mates:
     """From trees x rows of leaf numbers, where -1 leaves a row out of a tree.
 
-    Kernels query it with `add_mates` or `leaf_rows` of `_kernels/predict/mates.pxd`.
+    Kernels query it with `add_mates` or `leaf_rows` of `_kernels/mates/index.pxd`.
     """
     mates = Mates([len(tree.counts) for tree in forest.trees], leaves.shape[1])
     map_on_threads(

@@ -14,7 +14,7 @@ from fastforest._forest.threads import count_threads, map_on_threads
 from fastforest._forest.training import kernel_weights
 from fastforest._forest.training_leaves import training_leaves
 from fastforest._kernels.base.table import Table
-from fastforest._kernels.predict.quantiles import find_quantiles, sum_weights
+from fastforest._kernels.mates.quantiles import find_quantiles, sum_weights
 
 BLOCK_SEARCHES = 1 << 21
 """Rows times trees times levels. They take a few tenths of a second at most, for Ctrl-C."""

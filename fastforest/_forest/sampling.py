@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest._forest.strata import Strata, rates_by_stratum
-from fastforest._kernels.grow.sampling import Urns, alias_table, draw_bag, thin_rows
+from fastforest._kernels.grow.sampling import StratifiedDraws, alias_table, draw_bag, thin_rows
 
 SHARE_WITHOUT_REPLACEMENT = 0.632
 """As many distinct rows as a bootstrap has."""
@@ -49,14 +49,14 @@ class Sampler:
         return None if self.chances is None else alias_table(self.chances)
 
     @cached_property
-    def _urns(self) -> Urns:
+    def _urns(self) -> StratifiedDraws:
         assert self.strata is not None
         table = None
         if self.chances is not None:
             listed = np.split(self.strata.listed, self.strata.sizes.cumsum()[:-1])
             tables = map(alias_table, rates_by_stratum(self.chances, listed))
             table = tuple(map(np.concatenate, zip(*tables, strict=True)))
-        return Urns(self.n_units, self.n_draws, self.replace, *self.strata, table)
+        return StratifiedDraws(self.n_units, self.n_draws, self.replace, *self.strata, table)
 
     @cached_property
     def _everything(self) -> tuple[np.ndarray, np.ndarray]:

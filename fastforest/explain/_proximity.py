@@ -13,8 +13,8 @@ from fastforest._forest.masks import InBag
 from fastforest._forest.mates import index_mates
 from fastforest._forest.permutation import weighted_rows
 from fastforest._forest.threads import count_threads, even_spans, map_on_threads
-from fastforest._kernels.analysis.nearest import SHARE_UNIT, nearest_rows
 from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.mates.nearest import SHARE_UNIT, nearest_rows
 from fastforest.explain._inputs import check_count, fitted_snapshot, forest_of
 from fastforest.explain._out_of_bag import read_training
 

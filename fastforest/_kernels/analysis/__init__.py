@@ -1,1 +1,1 @@
-"""Passes over fitted trees: checks, structure, SHAP, permutations and proximities."""
+"""Passes over fitted trees: checks, structure, SHAP values and permutation importance."""

@@ -10,7 +10,7 @@ def fold_up(
     impurities: np.ndarray | None,
     weights: np.ndarray,
     counts: np.ndarray,
-    formula: int,
+    criterion: int,
     of_classes: bool,
     values: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]: ...

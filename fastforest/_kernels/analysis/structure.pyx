@@ -114,7 +114,7 @@ cdef inline double class_impurity(
 
 
 def fold_up(
-    sources, rights, int32_t depth, labels, stored, impurities, weights, counts, int formula,
+    sources, rights, int32_t depth, labels, stored, impurities, weights, counts, int criterion,
     bint of_classes, values=None,
 ):
     """Derives each split's statistics from its children's, and returns (impurities, gains).
@@ -136,7 +136,7 @@ def fold_up(
     cdef double* impurity = <double*>address(results, np.float64, 2 * size)
     cdef double* gain = impurity + size
     cdef double* top = <double*>address(pending, np.float64, pending.size)
-    cdef bint squared = formula == SQUARED, has_medians = formula == ABSOLUTE
+    cdef bint squared = criterion == SQUARED, has_medians = criterion == ABSOLUTE
     cdef double unit = 1 / M_LN2 if of_classes and not squared else 1, children
     cdef Py_ssize_t at, row, column
     with nogil:

@@ -25,7 +25,7 @@ cdef enum:
     SLACK = 16  # after each store of keys, which are read up to four words at a time
 
 
-cdef class Coder:
+cdef class RankingScratch:
     """Scratch memory for one call at a time. Fresh pages for each would cost a sixth more."""
 
     cdef RankScratch scratch
@@ -73,7 +73,8 @@ cdef class Ranks:
         release_all(&self.storage, sizeof(Storage))
 
     def code_columns(
-        self, Py_ssize_t start, Py_ssize_t stop, Coder coder not None, Cancel cancel not None
+        self, Py_ssize_t start, Py_ssize_t stop, RankingScratch room not None,
+        Cancel cancel not None,
     ):
         cdef Py_ssize_t group = max(1, min(<int>GROUP_COLUMNS, GROUP_CELLS // self.coded.n_rows))
         check_range(start, stop, self.coded.n_features)
@@ -81,11 +82,11 @@ cdef class Ranks:
             while start < stop:
                 poll(&cancel.requested)
                 if self.coded.cells.starts != NULL:
-                    code_sparse(&self.coded, &coder.scratch, start)
+                    code_sparse(&self.coded, &room.scratch, start)
                     start += 1
                 else:
                     group = min(group, stop - start)
-                    code_dense(&self.coded, &coder.scratch, start, group, self.random_cuts)
+                    code_dense(&self.coded, &room.scratch, start, group, self.random_cuts)
                     start += group
 
     def lay_out_rows(self):

@@ -151,7 +151,7 @@ cdef inline int retrace_tasks(
             last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
             if width == 2:
                 (last - 1)[0] = 1 - last[0]
-    for index in range(n_splits if work.problem.rules.formula == ABSOLUTE else 0):
+    for index in range(n_splits if work.problem.rules.criterion == ABSOLUTE else 0):
         poll(work.problem.cancelled)
         rows = work.sapling.rows + tasks[2 * index].start
         i = tasks[2 * index + 1].stop - tasks[2 * index].start
@@ -175,7 +175,7 @@ cdef inline int32_t assemble(
     out.weights.used = out.counts.used = out.impurities.used = out.orders.used = out.levels.used = 0
     link_nodes(work, splits, n_splits, index_at)
     fill_leaves(work, edges, n_splits + 1)
-    if work.node.is_monotonic or work.problem.rules.formula == ABSOLUTE:
+    if work.node.is_monotonic or work.problem.rules.criterion == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)
     if work.buffers.drawn_orders.used:
         record_orders(work, <Node*>out.nodes.data, n_splits, edges + 1)

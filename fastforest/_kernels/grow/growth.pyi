@@ -6,7 +6,7 @@ import numpy as np
 from ..base.arrays import Cancel
 from ..encoding.ranks import Ranks
 
-class Grower:
+class TreeBuilder:
     def __init__(
         self,
         ranks: Ranks,
@@ -20,10 +20,10 @@ class Grower:
     def grow(
         self, bags: tuple[tuple[int, np.ndarray, np.ndarray, np.ndarray | None], ...]
     ) -> list[tuple[Any, ...]]: ...
-    def plant(
+    def start(
         self, seed: int, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray | None
     ) -> dict[str, Any]: ...
     def grow_branch(
-        self, planter: Grower, task: dict[str, Any], once: bool
+        self, owner: TreeBuilder, task: dict[str, Any], once: bool
     ) -> tuple[np.ndarray, np.ndarray, list[dict[str, Any]]]: ...
-    def harvest(self, splits: np.ndarray, orders: np.ndarray) -> tuple[Any, ...]: ...
+    def finish(self, splits: np.ndarray, orders: np.ndarray) -> tuple[Any, ...]: ...

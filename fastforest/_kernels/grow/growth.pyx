@@ -23,7 +23,7 @@ cdef struct Planting:  # a bag, and the tree that it gave
     int32_t root
 
 
-cdef class Grower:
+cdef class TreeBuilder:
     """Grows one tree after another. Each thread has its own.
 
     `targets` is int32 labels below `width`, or float64 rows x `width`.
@@ -97,7 +97,7 @@ cdef class Grower:
             for i in range(n_bags):
                 release_all(&batch[i].tree, sizeof(Grown))
 
-    def plant(self, seed, rows, draws, weights):
+    def start(self, seed, rows, draws, weights):
         """Starts a tree that several threads will share, and returns its first task."""
         cdef Bag bag = self.open_bag(seed, rows, draws, weights)
         self.kept_bag = weights
@@ -105,21 +105,21 @@ cdef class Grower:
             plant(&self.work, &bag, &self.sapling)
         return root_task(&self.sapling)
 
-    def grow_branch(self, Grower planter not None, Task task, bint once):
-        """Grows a task of the planter's tree, whole or by one split.
+    def grow_branch(self, TreeBuilder owner not None, Task task, bint once):
+        """Grows a task of the owner's tree, whole or by one split.
 
         Returns the bytes of its splits and of its orders of levels, and the tasks that are left.
         """
         cdef Buffers* buffers = &self.work.buffers
         with nogil:
-            attach(&self.work, &planter.sapling)
+            attach(&self.work, &owner.sapling)
             buffers.drawn_orders.used = 0
             grow_depth_first(&self.work, task, once)
         tasks = [(<Task*>buffers.tasks.data)[i] for i in range(buffers.tasks.used // sizeof(Task))]
         splits = take_array(&buffers.splits, np.uint8)
         return splits, take_array(&buffers.drawn_orders, np.uint8), tasks
 
-    def harvest(self, splits, orders):
+    def finish(self, splits, orders):
         """The planted tree, as `grow` gives it, from its branches' parts with parents first."""
         cdef Py_ssize_t size = len(splits)
         cdef const Split* data = <const Split*>address(splits, np.uint8, size)

@@ -44,7 +44,7 @@ cdef inline int fill_values(
         origin, total = target_of(work.problem, rows, index), 0
         if count == 1:
             values[index] = origin
-        elif work.problem.rules.formula == ABSOLUTE:
+        elif work.problem.rules.criterion == ABSOLUTE:
             weighted_median(work, rows, count, weight, index, &values[index])
         else:
             # From the least target: equal ones give just that, and counts stay above zero.
@@ -82,9 +82,9 @@ cdef inline double impurity_of(
     for output in range(work.problem.width):
         for i in range(count):
             target = target_of(work.problem, &rows[i], output)
-            if work.problem.rules.formula == SQUARED:
+            if work.problem.rules.criterion == SQUARED:
                 loss = (target - values[output]) ** 2
-            elif work.problem.rules.formula == ABSOLUTE:
+            elif work.problem.rules.criterion == ABSOLUTE:
                 loss = abs(target - values[output])
             else:
                 loss = target * log(target / values[output]) if target > 0 else 0

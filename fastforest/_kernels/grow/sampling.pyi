@@ -10,7 +10,7 @@ def draw_bag(
     table: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]: ...
 
-class Urns:
+class StratifiedDraws:
     def __init__(
         self,
         n_units: int,

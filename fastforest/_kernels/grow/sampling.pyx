@@ -97,7 +97,7 @@ cdef tuple units_and_counts(bag, Py_ssize_t found, Py_ssize_t room):
     return bag[0], bag[1]
 
 
-cdef class Urns:
+cdef class StratifiedDraws:
     """Draws bags stratum by stratum. The arrays are those of `Strata`.
 
     A unit's slot is its place in the order of the strata, in which `table` joins their tables.

@@ -1,1 +1,1 @@
-"""Sending rows down fitted trees, and finding their leaf mates."""
+"""Sending rows down fitted trees."""

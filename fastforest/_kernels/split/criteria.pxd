@@ -104,7 +104,7 @@ cdef inline reals score_table(
             if switch is On and right != NULL:
                 right_sum = right[at]
             at += layout.sum_stride
-            if switch is Off or reals is floats or node.formula == SQUARED:
+            if switch is Off or reals is floats or node.criterion == SQUARED:
                 term = imbalance(left_sum, left_weight, right_sum, right_weight)
                 gain += term * term
             elif reals is doubles:
@@ -112,7 +112,7 @@ cdef inline reals score_table(
                 gain += deviance_term(left_sum, left_weight * term)
                 gain += deviance_term(right_sum, right_weight * term)
                 margin = smaller(margin, smaller(left_sum, right_sum) - all_doubles(node.least_sum))
-        if switch is Off or node.formula == SQUARED:
+        if switch is Off or node.criterion == SQUARED:
             gain /= left_weight * right_weight
         if switch is On:
             gain = larger(gain, zero)
@@ -145,7 +145,7 @@ cdef inline reals score_cuts(
 
 cdef inline double tie_slack(const Summary* node, double gain, int tie_bits) noexcept nogil:
     """The second term lets gains that are zero but for rounding tie with zero."""
-    cdef double unit = node.lightest * node.weight if node.formula == SQUARED else 0
+    cdef double unit = node.lightest * node.weight if node.criterion == SQUARED else 0
     return gain * (1.0 / (1ULL << tie_bits)) + 1e-24 * unit
 
 

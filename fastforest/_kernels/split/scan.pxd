@@ -141,7 +141,7 @@ cdef inline int scan_items(
     cdef int32_t keys[SCAN_ITEMS + 1]
     cdef Py_ssize_t start = 0, stop, i, n_cuts = 0
     cdef double* checkpoints = NULL
-    cdef bint screens = work.node.has_labels and work.node.formula == SQUARED and (
+    cdef bint screens = work.node.has_labels and work.node.criterion == SQUARED and (
         work.node.n_scored >= SCREENED_CLASSES and not work.node.two_sided
     )
     cdef Screen screen

@@ -58,7 +58,7 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         return FEW
     if node.takes_any_cut:
         return ALL_PAIRS
-    if node.formula == ABSOLUTE:
+    if node.criterion == ABSOLUTE:
         return MEDIANS
     if node.two_sided:
         return SORTED
@@ -71,7 +71,7 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         and node.weight <= PAIRED_WEIGHT and work.sapling.weights == NULL
     ):
         return ALL_PAIRS
-    if node.formula != SQUARED or problem.rules.random_cuts:
+    if node.criterion != SQUARED or problem.rules.random_cuts:
         return HISTOGRAM
     if held_features(work) < min(<int32_t>MIN_HELD, problem.rules.max_features):
         return STREAMED
@@ -182,12 +182,12 @@ cdef inline int search_binned(Workspace* work, Slot* slots, int n_slots) except 
     """A deviance has no bound, so it needs a bin for every key, or else a sort."""
     cdef int32_t wanted = wanted_bins(&work.node)
     cdef int index, n_binned = 0
-    if work.node.formula != SQUARED:
+    if work.node.criterion != SQUARED:
         wanted = max(<Py_ssize_t>wanted, CELL_BUDGET // MIN_HELD // cell_width(&work.node))
         wanted = max(1, min(wanted, work.node.size // 2))
     for index in range(n_slots):
         choose_bins(&slots[index], slots[index].low, slots[index].high, wanted)
-        if slots[index].shift > 0 and work.node.formula != SQUARED:
+        if slots[index].shift > 0 and work.node.criterion != SQUARED:
             search_sorted(work, &slots[index])
         else:
             slots[n_binned] = slots[index]

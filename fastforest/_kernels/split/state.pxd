@@ -5,13 +5,13 @@ from ..base.memory cimport Buffer
 from ..encoding.ranking cimport RankScratch
 from ..encoding.ranks cimport Coded, Feature
 
-cdef enum Formula:
+cdef enum Criterion:
     SQUARED  # squared error, and Gini: squared error on one-hot labels
     DEVIANCE  # Poisson deviance, and entropy: the deviance of one-hot labels
     ABSOLUTE
 
 cdef struct Rules:
-    Formula formula
+    Criterion criterion
     bint positive_sums  # Poisson: each side needs a target above zero
     bint random_cuts
     int32_t max_features, max_features_per_tree
@@ -77,7 +77,7 @@ cdef struct Summary:  # the node being searched
     Row* rows
     int32_t start, size
     uint64_t seed
-    Formula formula
+    Criterion criterion
     bint has_labels
     double weight, lightest
     int32_t n_sums  # classes present, or outputs

@@ -34,7 +34,7 @@ cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
     cdef Summary* node = &work.node
     node.rows = work.sapling.rows + task.start
     node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
-    node.formula = work.problem.rules.formula
+    node.criterion = work.problem.rules.criterion
     node.takes_any_cut = node.size == 2 and work.problem.splits_any_pair
     if node.takes_any_cut and (node.has_labels or node.rows[0].value != node.rows[1].value):
         node.fits_floats, node.weight, node.lightest, node.gain_unit = True, 1, 1, 0
@@ -114,7 +114,7 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
     node.weight, node.commonest = weight, Range(end - longest, end)
     node.n_sums = node.n_scored = present
     node.gain_unit = 1
-    if node.formula == SQUARED:
+    if node.criterion == SQUARED:
         if present == 2 and not node.is_monotonic:  # limits apply to the last sum scored
             node.n_scored = 1
         node.gain_unit = present / (node.n_scored * node.weight)
@@ -174,14 +174,14 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
     node.n_sums = node.n_scored = problem.width
     if spread == 0:
         return False
-    if node.formula == DEVIANCE and (problem.width > 1 or spread * NEARLY_SQUARED > origin):
+    if node.criterion == DEVIANCE and (problem.width > 1 or spread * NEARLY_SQUARED > origin):
         total_counts(work)
         return True
     spread = max(spread, 1e-300)  # its inverse must be finite
     node.scale = 1 / spread
-    node.gain_unit = spread if node.formula == ABSOLUTE else spread * spread / total
-    if node.formula == DEVIANCE:
-        node.formula = SQUARED
+    node.gain_unit = spread if node.criterion == ABSOLUTE else spread * spread / total
+    if node.criterion == DEVIANCE:
+        node.criterion = SQUARED
         node.gain_unit /= 2 * origin
     node.reach_squared = 0
     for output in range(problem.width):
@@ -218,7 +218,7 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
     cdef Py_ssize_t i
     required *= 1 - 1e-12  # a side that weighs just enough must survive rounding
     node.fits_floats = (
-        node.formula == SQUARED and not node.is_monotonic and node.weight < EXACT_IN_FLOAT
+        node.criterion == SQUARED and not node.is_monotonic and node.weight < EXACT_IN_FLOAT
     )
     if weights == NULL:
         node.lightest = 1
@@ -237,7 +237,7 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
     node.two_sided = node.weight > double_span * node.lightest
     if not problem.rules.positive_sums:
         node.least_sum = -INFINITY
-    elif node.formula == DEVIANCE:
+    elif node.criterion == DEVIANCE:
         for i in range(node.n_sums):
             node.two_sided |= node.totals[i] > double_span * node.least_sum
     node.least_rows = problem.rules.min_samples_leaf - 0.5
@@ -247,7 +247,7 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
         node.n_candidates = min(
             node.size, 2 * (node.size - (node.commonest.stop - node.commonest.start))
         )
-    node.is_plain = node.formula == SQUARED and not (
+    node.is_plain = node.criterion == SQUARED and not (
         node.counts_rows or node.two_sided or node.is_monotonic
     )
     if node.is_monotonic:

@@ -96,3 +96,7 @@ cdef inline void group_by_leaf(
         if 0 <= leaves[i] < n_leaves:
             starts[leaves[i]] -= 1
             order[starts[leaves[i]]] = i
+
+
+cdef inline double weight_of(const double* weights, int32_t row) noexcept nogil:
+    return 1 if weights == NULL else weights[row]

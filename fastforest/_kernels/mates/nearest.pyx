@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from ..base.arrays cimport Cancel, address, poll, take_array
-from ..predict.mates cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
+from .index cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
 from ..base.memory cimport Buffer, extend, release_all, reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ..base.arrays import Cancel
-from ..predict.mates import Mates
+from .index import Mates
 
 SHARE_UNIT: float
 
