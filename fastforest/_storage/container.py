@@ -7,12 +7,11 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._storage.atomic import replacing
+from fastforest._storage.atomic import open_replaceable, replacing
 from fastforest._storage.checks import FORMAT_VERSION, FormatError, check_version, require
 
 DTYPES = {"BOOL": np.dtype(bool)} | {
@@ -91,7 +90,7 @@ def read_arrays(
     path: str | os.PathLike[str], mapped: bool, subject: str
 ) -> tuple[int, dict[str, np.ndarray]]:
     """The format version, and views of one buffer, which is the file itself if `mapped`."""
-    with Path(path).open("rb") as file:
+    with open_replaceable(path) as file:
         size = os.fstat(file.fileno()).st_size
         start = file.read(HEADER_SIZE.size + len(SIGNATURE))
         if start[HEADER_SIZE.size :] != SIGNATURE:
