@@ -2,6 +2,7 @@
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -15,10 +16,14 @@ except ModuleNotFoundError as error:
         "Run `pip install -e .` in it or, if it is installed already, start Python elsewhere."
     ) from None
 
-BUILDS = ("baseline", "avx2") if HAS_AVX2 else ("baseline",)
+# A processor with AVX2 may have no build for it: MSVC and macOS's universal builds make none.
+RUNS_AVX2 = HAS_AVX2 and find_spec(f"{__name__}.grow.growth_avx2") is not None
+BUILDS = ("baseline", "avx2") if RUNS_AVX2 else ("baseline",)
 BUILD = os.environ.get("FASTFOREST_BUILD") or BUILDS[-1]
 if BUILD not in BUILDS:
-    raise ImportError(f"FASTFOREST_BUILD is {BUILD!r}; this machine runs {' and '.join(BUILDS)}")
+    raise ImportError(
+        f"FASTFOREST_BUILD is {BUILD!r}; this installation runs {' and '.join(BUILDS)}"
+    )
 
 
 def chosen_build(kernel: str) -> ModuleType:

@@ -18,6 +18,9 @@ static inline int32_t word_at(const uint8_t *address) {
 
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON 1
 #endif
 #if defined(__AVX2__)
 #define LANES 8
@@ -73,8 +76,13 @@ typedef double double_pair VECTOR(16);
 #define gather_words(...) ((ints){GATHER_FOUR(0, __VA_ARGS__)})
 #define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1]})
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
+#if defined(NEON)
+#define larger_ints(a, b) ((ints)vmaxq_s32((int32x4_t)(a), (int32x4_t)(b)))
+#define smaller_ints(a, b) ((ints)vminq_s32((int32x4_t)(a), (int32x4_t)(b)))
+#else
 #define larger_ints(a, b) if_greater(a, b, a, b)
 #define smaller_ints(a, b) if_greater(a, b, b, a)
+#endif
 #define LOAD_RECORDS(p) (*(const floats *)(p)[0])
 #define advance_pointers(p, steps) ((p)[0] += (steps)[0], (p)[1] += (steps)[1], (p)[2] += (steps)[2], (p)[3] += (steps)[3])
 #define FOLD_HALVES(v, pick)
@@ -82,8 +90,13 @@ typedef double double_pair VECTOR(16);
 #endif
 
 #define FOLD(v, pick) FOLD_HALVES(v, pick); v = pick(v, SWAPPED(v, 2)); v = pick(v, SWAPPED(v, 1))
+#if defined(NEON)
+#define largest_int(v) vmaxvq_s32((int32x4_t)(v))
+#define smallest_int(v) vminvq_s32((int32x4_t)(v))
+#else
 static inline int32_t largest_int(ints v) { FOLD(v, larger_ints); return v[0]; }
 static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0]; }
+#endif
 
 #if defined(__SSE2__)
 #define larger_floats(a, b) ((floats)X86(max_ps)(a, b))
@@ -97,15 +110,23 @@ static inline int32_t smallest_int(ints v) { FOLD(v, smaller_ints); return v[0];
 #define PAIR_UP(half, a, b) X86(unpack##half##_ps)(a, b)
 #else
 #define PAIR_UP(half, a, b) PAIR_UP_##half(a, b)
-#define PAIR_UP_lo(a, b) ((floats){(a)[0], (b)[0], (a)[1], (b)[1]})
-#define PAIR_UP_hi(a, b) ((floats){(a)[2], (b)[2], (a)[3], (b)[3]})
+/* NEON's own maximum and minimum treat NaN and the two zeros otherwise than x86's do. */
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats
 #define smaller_floats(a, b) if_greater(a, b, b, a)
 #define smaller_doubles smaller_floats
 #define unless_greater(a, b, x) ((__typeof__(x))(~((a) > (b)) & (ints)(x)))
+#if defined(NEON)
+#define PAIR_UP_lo(a, b) ((floats)vzip1q_f32((float32x4_t)(a), (float32x4_t)(b)))
+#define PAIR_UP_hi(a, b) ((floats)vzip2q_f32((float32x4_t)(a), (float32x4_t)(b)))
+#define lane_bits(mask) vaddvq_u32((uint32x4_t)((ints)(mask) & (ints){1, 2, 4, 8}))
+#define wide_lane_bits(mask) vaddvq_u32((uint32x4_t)((ints)(mask) & (ints){1, 0, 2, 0}))
+#else
+#define PAIR_UP_lo(a, b) ((floats){(a)[0], (b)[0], (a)[1], (b)[1]})
+#define PAIR_UP_hi(a, b) ((floats){(a)[2], (b)[2], (a)[3], (b)[3]})
 static inline unsigned lane_bits(ints m) { m &= (ints){1, 2, 4, 8}; return m[0] | m[1] | m[2] | m[3]; }
 #define wide_lane_bits(mask) ((lane_bits((ints)(mask)) >> 1) & 3)
+#endif
 #endif
 static inline float largest_float(floats v) { FOLD(v, larger_floats); return v[0]; }
 #define lanes_at_least(a, b) lane_bits((a) >= (b))
@@ -121,7 +142,7 @@ static inline void transpose_records(const void *const *records, ints *words) {
     words[2] = (ints)PAIR_UP(lo, high_ac, high_bd), words[3] = (ints)PAIR_UP(hi, high_ac, high_bd);
 }
 
-#else /* plain C */
+#else /* Plain C, for MSVC. FASTFOREST_PLAIN_C lets other compilers check it. */
 
 #define LANES 1
 #define WIDE_LANES 1
@@ -170,7 +191,17 @@ static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; re
 #define word_from(low, high, bit) ((ints)((int_bits)(low) >> (bit) | (int_bits)(high) << 1 << (31 - (bit))))
 
 #if defined(__GNUC__) && defined(__x86_64__)
-#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+#include <cpuid.h>
+/* Whether all of the AVX2 build's instructions run. `__builtin_cpu_supports` would need a symbol
+ * from the compiler's runtime library, which not every toolchain links. */
+static inline int cpu_has_avx2(void) {
+    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_POPCNT, extended = bit_AVX2 | bit_BMI | bit_BMI2;
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basic) != basic) return 0;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    if ((a & 6) != 6) return 0; /* the system does not save the wide registers */
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & extended) == extended;
+}
 #else
 #define cpu_has_avx2() 0
 #endif
