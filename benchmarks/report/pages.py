@@ -54,7 +54,7 @@ def update_docs(root: Path, all_results: Mapping[str, Mapping[str, Any]]) -> lis
     """Return the files written. A bad marker on any page leaves all of them as they were."""
     blocks = render_blocks(all_results)
     changed = {}
-    for path in [*root.glob("README.md"), *sorted(root.glob("docs/*.md"))]:
+    for path in [*root.glob("README.md"), *sorted(root.glob("docs/**/*.md"))]:
         page = path.read_text(encoding="utf-8")
         if (filled := fill_markers(page, blocks, path.name)) != page:
             changed[path] = filled

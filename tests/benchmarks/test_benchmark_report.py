@@ -1,11 +1,13 @@
+import importlib
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from benchmarks import harness
+from benchmarks.__main__ import commands
 from benchmarks.report.markdown import format_bytes, format_ratio, format_seconds
-from benchmarks.report.pages import fill_markers, render_blocks, update_docs
+from benchmarks.report.pages import OPENING_MARKER, fill_markers, render_blocks, update_docs
 
 
 def record(**fit_seconds: float | None) -> dict[str, Any]:
@@ -64,3 +66,26 @@ def test_rounding_picks_the_unit_and_never_hides_a_loss() -> None:
     assert format_seconds(0.9999) == "1.00 s"
     assert format_bytes(12_345_678) == "12.3 MB"
     assert format_ratio(0.999) == "0.99x"
+
+
+def test_the_docs_show_each_published_table_once_and_as_it_is() -> None:
+    paths = harness.PUBLISHED_RESULTS.glob("*.json")
+    results = {path.stem: harness.read_json(path) for path in paths}
+    blocks, shown = render_blocks(results), []
+    for pattern in ("README.md", "docs/benchmarks.md", "docs/benchmarks/*.md"):
+        for path in harness.ROOT.glob(pattern):
+            page = path.read_text(encoding="utf-8")
+            assert fill_markers(page, blocks, path.name) == page, "run python -m benchmarks.report"
+            shown += OPENING_MARKER.findall(page)
+    assert len(shown) == len(set(shown))
+    assert blocks.keys() & results.keys() <= set(shown)
+
+
+@pytest.mark.parametrize("name", sorted(commands().keys() - {"race", "report"}))
+def test_each_benchmark_starts_and_is_in_the_docs(
+    name: str, capsys: pytest.CaptureFixture[str]
+) -> None:
+    with pytest.raises(SystemExit, match="0"):
+        importlib.import_module(f"benchmarks.cases.{name}").main(["--help"])
+    assert "--publish" in capsys.readouterr().out
+    assert f"| `{name}` |" in (harness.ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
