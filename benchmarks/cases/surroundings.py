@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 
@@ -40,8 +40,8 @@ def time_library(library: ModuleType, threads: int) -> dict[str, float]:
     return seconds | harness.time_in_turns(calls)
 
 
-def main() -> None:
-    options = harness.script_parser(__doc__).parse_args()
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = harness.script_parser(__doc__).parse_args(arguments)
     ours, theirs = (time_library(each, options.threads) for each in (fastforest, sklearn.ensemble))
     rows = [
         {"": name, "fastforest": seconds, "scikit-learn": theirs[name]}
