@@ -25,6 +25,7 @@ DIRECTIVES = {
     "cdivision": True,
     "cpow": True,
     "auto_pickle": False,
+    "freethreading_compatible": True,  # threads share only what the kernels use without the GIL
 }
 
 
