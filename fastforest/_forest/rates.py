@@ -82,4 +82,19 @@ def group_rates(rates: Rates, groups: np.ndarray, ordinary: float) -> np.ndarray
 
 def chances_of(rates: np.ndarray, replace: bool) -> np.ndarray:
     """Without replacement, repeats are drawn again, so a rate r needs the chance -ln(1 - r)."""
-    return rates if replace else -np.log1p(-np.minimum(rates, math.nextafter(1, 0)))
+    return rates if replace else -_log_of_complement(np.minimum(rates, math.nextafter(1, 0)))
+
+
+def _log_of_complement(rates: np.ndarray) -> np.ndarray:
+    """ln(1 - r) by arithmetic alone, because `np.log1p` rounds differently between platforms.
+
+    With 1 - r = m * 2**e and m near 1, it is e ln 2 + 2 atanh((m - 1) / (m + 1)).
+    """
+    exponent = np.frexp((1 - rates) * math.sqrt(0.5))[1]
+    excess = np.where(exponent == 0, -rates, np.ldexp(1 - rates, -exponent) - 1)
+    ratio = excess / (2 + excess)
+    square, series = ratio * ratio, np.zeros_like(ratio)
+    for power in range(21, 0, -2):
+        series *= square
+        series += 2 / power
+    return exponent * 0.6931471805599453 + ratio * series

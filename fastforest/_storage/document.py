@@ -58,6 +58,8 @@ def _encode(value: Any, name: str, arrays: Arrays) -> Any:
         return value if math.isfinite(value) else {"$float": repr(value)}
     if isinstance(value, Pieces) or (isinstance(value, np.ndarray) and value.dtype in DTYPE_NAMES):
         name += f"#{len(arrays)}" if name in arrays else ""
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+            value = np.where(np.isnan(value), np.nan, value)  # 0 / 0 has a sign on x86, not on Arm
         arrays[name] = value
         return {"$array": name}
     if isinstance(value, np.ndarray) and value.dtype == object:
