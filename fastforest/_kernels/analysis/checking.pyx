@@ -5,7 +5,9 @@ from libc.string cimport memset
 from ..base.arrays cimport address
 from ..base.lanes cimport word_at
 from ..base.memory cimport Buffer, release_all, reserve, reserve_zeros
-from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node
+from ..base.nodes cimport (
+    EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node,
+)
 from ..categories.orders cimport MAX_LISTED, Order
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Passes over the shape of one finished tree: checking it, and deriving what it does not store.
+"""Passes over the shape of one finished tree: listing it, and deriving what it does not store.
 
 Nodes are listed in preorder, splits and leaves together, as scikit-learn numbers them.
 """
@@ -174,8 +174,9 @@ def fold_up(
                         top + width, weight[at + 1], top, weight[right[at]], width, squared
                     )
                     impurity[at] = (children + gain[at]) / weight[at]
-                    for column in range(width if out != NULL else 0):
-                        out[at * width + column] = top[column] / weight[at]
+                    if out != NULL:
+                        for column in range(width):
+                            out[at * width + column] = top[column] / weight[at]
     return results[0], results[1]
 
 

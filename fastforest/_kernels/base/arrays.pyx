@@ -35,7 +35,7 @@ cdef void* optional_address(array, dtype, Py_ssize_t size) except? NULL:
     return NULL if array is None else address(array, dtype, size)
 
 
-cdef class Block:
+cdef class ArrayMemory:
     """Owns the memory behind an array that a kernel filled without the GIL."""
 
     cdef char* data
@@ -50,13 +50,13 @@ cdef class Block:
 
 cdef object take_array(Buffer* buffer, dtype):
     """What `extend` put in the buffer, as a read-only array. The buffer is left empty."""
-    cdef Block block = Block.__new__(Block)
-    block.data = <char*>realloc(buffer.data, buffer.used + 1)
-    if block.data == NULL:
+    cdef ArrayMemory memory = ArrayMemory.__new__(ArrayMemory)
+    memory.data = <char*>realloc(buffer.data, buffer.used + 1)
+    if memory.data == NULL:
         raise MemoryError()
-    block.size = buffer.used
+    memory.size = buffer.used
     buffer[0] = Buffer(NULL, 0, 0)
-    return frombuffer(memoryview(block), dtype)  # on a bare block, NumPy swallows Ctrl-C
+    return frombuffer(memoryview(memory), dtype)  # on a bare memory, NumPy swallows Ctrl-C
 
 
 cdef class Cancel:

@@ -135,9 +135,7 @@ cdef inline reals smaller(reals a, reals b) noexcept nogil:
         return smaller_doubles(a, b)
 
 
-cdef inline reals if_greater(
-    reals a, reals b, reals then, reals otherwise
-) noexcept nogil:
+cdef inline reals if_greater(reals a, reals b, reals then, reals otherwise) noexcept nogil:
     if reals is floats:
         return floats_if_greater(a, b, then, otherwise)
     else:

@@ -5,12 +5,7 @@ A tree of n splits is n nodes in left-to-right order, so node i lies between lea
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from .lanes cimport (
-    all_ints,
-    floats,
-    ints,
-    ints_at_least,
-    ints_if_floats_equal,
-    ints_if_floats_greater,
+    all_ints, floats, ints, ints_at_least, ints_if_floats_equal, ints_if_floats_greater,
 )
 from .table cimport Exact
 
@@ -35,7 +30,7 @@ cdef enum:
 
 
 cdef inline uint32_t goes_right(const Node* node, float value) noexcept nogil:
-    """The side for a value rounded to float32. It holds unless `needs_closer_look`."""
+    """The side for a value rounded to float32. It holds unless `needs_lookup`."""
     return (value > node.threshold) | ((value != value) & (node.feature >> MISSING_RIGHT_BIT))
 
 
@@ -52,13 +47,13 @@ cdef inline ints lanes_steps(const Nodes* nodes, ints right) noexcept nogil:
     return (nodes.right & right) | (nodes.left & ~right)
 
 
-cdef inline bint needs_closer_look(const Node* node, float value) noexcept nogil:
+cdef inline bint needs_lookup(const Node* node, float value) noexcept nogil:
     """Whether the side depends on the full value, or on a later order of levels."""
     return node.feature & (1U << REORDERED_BIT | <uint32_t>(value == node.threshold) << EXACT_BIT)
 
 
-cdef inline unsigned lanes_needing_closer_looks(const Nodes* nodes, floats values) noexcept nogil:
-    """As `needs_closer_look`, with a bit for each lane."""
+cdef inline unsigned lanes_needing_lookups(const Nodes* nodes, floats values) noexcept nogil:
+    """As `needs_lookup`, with a bit for each lane."""
     cdef ints flags = all_ints(1 << REORDERED_BIT) | ints_if_floats_equal(
         values, nodes.thresholds, all_ints(1 << EXACT_BIT), all_ints(0)
     )

@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, uint64_t
 from ..base.hashing cimport as_fraction, next_below, next_normal, next_word, substream
 from ..base.lanes cimport BATCH, add_quad, all_doubles, doubles, lane, stay_scalar
 from ..base.memory cimport extend, reserve, reserve_zeros
+from ..node.state cimport Problem, Row, Workspace, drawn_weight, target_of
 from ..split.criteria cimport logarithm
-from ..split.state cimport Problem, Row, Workspace, drawn_weight, target_of
 from .hiding cimport FEW_LEVELS
 
 cdef enum:
@@ -21,7 +21,7 @@ cdef enum:
     PRIOR_ROWS = 2
     DECISIVE_PERCENT = 20  # of the variance of many classes
     LEAST_Z = 3  # at 1.5, insteval drew 90 needless orders a tree
-    COPIED_LEVELS = 256  # fewer get BATCH copies of their sums, so that rows do not wait in line
+    COPIED_LEVELS = 256  # fewer get BATCH copies of their sums, so that additions can overlap
     SCORED_ROWS = 128  # at a time
 
 cdef struct Grouped:  # rows, and the key of each one's level
@@ -37,7 +37,7 @@ cdef struct Variances:
     double mean, within, between
     Py_ssize_t n_levels  # that have rows
 
-cdef struct Cell:  # one class in one level
+cdef struct ClassCell:  # one class in one level
     int32_t level, label
     double weight, prior  # `prior` is the class's share of all the rows
 
@@ -47,9 +47,9 @@ cdef inline bint has_many_classes(const Problem* problem) noexcept nogil:
 
 
 cdef inline double* draw_direction(Workspace* work, uint64_t* stream) except NULL nogil:
-    """Weights that make one score of several outputs, or that part the classes in two."""
+    """Random weights that combine several outputs, or many classes, into one score."""
     cdef const Problem* problem = work.problem
-    cdef double* direction = <double*>reserve(&work.buffers.terms, problem.width * sizeof(double))
+    cdef double* direction = <double*>reserve(&work.buffers.direction, problem.width * 8ULL)
     cdef int index
     for index in range(problem.width):
         if has_many_classes(problem):
@@ -71,7 +71,7 @@ cdef inline void score_rows(
 ) noexcept nogil:
     """Targets are taken from the `origin` row's, so that no offset costs precision."""
     cdef const Problem* problem = work.problem
-    cdef const double* weights = work.sapling.weights
+    cdef const double* weights = work.tree.weights
     cdef double first = origin.value, score
     cdef Py_ssize_t i
     cdef int output
@@ -167,9 +167,7 @@ cdef inline Variances analyse_variance(
     return result
 
 
-cdef inline bint is_significant(
-    double ratio, double freedom, double freedom_within
-) noexcept nogil:
+cdef inline bint is_significant(double ratio, double freedom, double freedom_within) noexcept nogil:
     """Whether a ratio of variances is LEAST_Z standard errors above 1, by its logarithm."""
     if not (1 < ratio and freedom_within > 0):
         return False
@@ -210,11 +208,11 @@ cdef inline double list_cells(Workspace* work, Grouped rows, LevelSums* levels) 
     Returns the sum of the squares of the classes' weights. The rows are grouped by class.
     """
     cdef int32_t* cell_of = <int32_t*>reserve_zeros(
-        &work.buffers.jobs, rows.n_keys * sizeof(int32_t)
+        &work.buffers.cell_of, rows.n_keys * sizeof(int32_t)
     )  # counted from 1
     cdef Py_ssize_t i = 0, first, n_cells = 0, level
     cdef double weight = 0, class_weight, class_squares = 0
-    cdef Cell* cells
+    cdef ClassCell* cells
     cdef int32_t label
     for level in range(rows.n_keys):
         weight += levels[level].weight
@@ -224,9 +222,9 @@ cdef inline double list_cells(Workspace* work, Grouped rows, LevelSums* levels) 
         while i < rows.n_rows and <int32_t>rows.rows[i].tag == label:
             level = rows.keys[i] - rows.low
             if cell_of[level] <= first:
-                work.buffers.class_cells.used = n_cells * sizeof(Cell)
-                cells = <Cell*>extend(&work.buffers.class_cells, sizeof(Cell)) - n_cells
-                cells[n_cells] = Cell(level, label, 0, 0)
+                work.buffers.class_cells.used = n_cells * sizeof(ClassCell)
+                cells = <ClassCell*>extend(&work.buffers.class_cells, sizeof(ClassCell)) - n_cells
+                cells[n_cells] = ClassCell(level, label, 0, 0)
                 cell_of[level] = n_cells = n_cells + 1
             cells[cell_of[level] - 1].weight += rows.rows[i].value
             class_weight += rows.rows[i].value
@@ -250,8 +248,8 @@ cdef inline int draw_class_effects(
     """
     cdef double class_squares = list_cells(work, rows, levels), trust, lift
     cdef Variances fit = analyse_variance(levels, rows.n_keys, class_squares)
-    cdef const Cell* cells = <const Cell*>work.buffers.class_cells.data
-    cdef uint64_t shuffle = substream(work.sapling.seed, -4), word
+    cdef const ClassCell* cells = <const ClassCell*>work.buffers.class_cells.data
+    cdef uint64_t shuffle = substream(work.tree.seed, -4), word
     cdef Py_ssize_t i, level
     if not fit.between > 0:
         draw_mean_effects(levels, rows.n_keys, fit, stream, effects)
@@ -259,7 +257,7 @@ cdef inline int draw_class_effects(
     cdef double share = fit.between / (fit.between + fit.within)
     for level in range(rows.n_keys):
         levels[level].total = -2  # now the best lift so far
-    for i in range(<Py_ssize_t>(work.buffers.class_cells.used // sizeof(Cell))):
+    for i in range(<Py_ssize_t>(work.buffers.class_cells.used // sizeof(ClassCell))):
         level, trust = cells[i].level, trust_in(&levels[cells[i].level], fit)
         lift = trust * (cells[i].weight / levels[level].weight - cells[i].prior) + next_normal(
             stream

@@ -1,8 +1,8 @@
 """Looks for another column on which the levels' effects depend.
 
-Stores that gain on weekends and stores that lose have the same mean, so an order by the mean mixes
-them, and neither column ever gains by a cut. Drawn from the weekend's rows alone, the order parts
-them: any cut of it makes the weekend matter, and then the order is right on both sides.
+Say that some stores sell more at weekends and others less. All have the same mean, so an order by
+the mean mixes them, and no cut of either column gains. An order drawn from the weekend rows alone
+separates the two kinds. After a cut of it, a cut on the weekend gains too.
 """
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
@@ -12,16 +12,10 @@ from ..base.hashing cimport as_fraction, next_below, next_word
 from ..base.lanes cimport padded
 from ..base.memory cimport reserve
 from ..encoding.ranks cimport Feature
-from ..split.keys cimport open_slot, read_keys
-from ..split.state cimport NONE, Condition, Row, Slot, Workspace
+from ..node.keys cimport open_candidate, read_keys
+from ..node.state cimport NONE, Candidate, Condition, Row, Workspace, borrow_row_space
 from .effects cimport (
-    Grouped,
-    LevelSums,
-    Variances,
-    analyse_variance,
-    is_significant,
-    mean_error,
-    sum_levels,
+    Grouped, LevelSums, Variances, analyse_variance, is_significant, mean_error, sum_levels,
 )
 from .hiding cimport UNKNOWN
 
@@ -29,10 +23,14 @@ cdef enum:
     # Only a strong interaction is worth an order, and it shows in a small sample.
     SAMPLED_LEVELS = 48
     ROWS_PER_LEVEL = 24
-    LEAST_ROWS = 3  # a sampled level has more than this many rows' worth of weight
+    LEAST_LEVEL_ROWS = 3  # a sampled level has more than this many rows' worth of weight
     LEAST_SAMPLE = 256
     LEAST_PERCENT = 3  # of the variance
-    LEAST_LEVELS = 4  # fewer are parted by two cuts of any order
+    LEAST_LEVELS = 4  # with fewer, two cuts of any order separate them all
+
+
+cdef inline int32_t* reserve_other_keys(Workspace* work, Py_ssize_t count) except NULL nogil:
+    return <int32_t*>reserve(&work.buffers.other_keys, padded(count) * sizeof(int32_t))
 
 
 cdef inline int read_comparable_keys(
@@ -41,21 +39,21 @@ cdef inline int read_comparable_keys(
     """Keys that compare alike however the table was coded. `keys` has room for them, padded."""
     cdef const Feature* feature = &work.problem.coded.features[column]
     cdef Py_ssize_t i
-    cdef Slot slot
-    open_slot(&slot, column, 0)
-    slot.keys = keys
-    read_keys(work, rows, count, 0, count, &slot, 1)
+    cdef Candidate candidate
+    open_candidate(&candidate, column, 0)
+    candidate.keys = keys
+    read_keys(work, rows, count, 0, count, &candidate, 1)
     if work.problem.rules.random_cuts and feature.values != NULL:
         for i in range(count):
             keys[i] = float_key(feature.values[keys[i]])
     return 0
 
 
-cdef inline Py_ssize_t count_meeting(
+cdef inline Py_ssize_t count_matches(
     Workspace* work, Condition condition, const Row* rows, Py_ssize_t count, int32_t** out
 ) except -1 nogil:
     """Points `out` at a flag for each row that meets the condition, and returns how many do."""
-    cdef int32_t* flags = <int32_t*>reserve(&work.buffers.table, padded(count) * sizeof(int32_t))
+    cdef int32_t* flags = reserve_other_keys(work, count)
     cdef Py_ssize_t i, total = 0
     read_comparable_keys(work, condition.column, rows, count, flags)
     for i in range(count):
@@ -68,8 +66,8 @@ cdef inline Py_ssize_t count_meeting(
 cdef inline int select_rows(Workspace* work, Condition condition, Grouped* rows) except -1 nogil:
     """Narrows `rows` to those that meet the condition."""
     cdef int32_t* flags
-    cdef Py_ssize_t room = count_meeting(work, condition, rows.rows, rows.n_rows, &flags) + 1, i
-    cdef Row* chosen = <Row*>reserve(&work.buffers.spill, room * sizeof(Row))
+    cdef Py_ssize_t room = count_matches(work, condition, rows.rows, rows.n_rows, &flags) + 1, i
+    cdef Row* chosen = <Row*>borrow_row_space(work, room * sizeof(Row))
     cdef Py_ssize_t count = 0
     cdef int32_t flag
     for i in range(rows.n_rows):
@@ -86,8 +84,8 @@ cdef inline int draw_sample(
 ) except -1 nogil:
     """One row in `step`, of some of the levels, which it numbers anew."""
     cdef Py_ssize_t room = rows.n_rows // step + 1, count = 0, i, at, _
-    cdef Row* chosen = <Row*>reserve(
-        &work.buffers.spill, room * sizeof(Row) + (room + rows.n_keys) * sizeof(int32_t)
+    cdef Row* chosen = <Row*>borrow_row_space(
+        work, room * sizeof(Row) + (room + rows.n_keys) * sizeof(int32_t)
     )
     cdef int32_t* keys = <int32_t*>(chosen + room)
     cdef int32_t* numbers = <int32_t*>memset(keys + room, 0xFF, rows.n_keys * sizeof(int32_t))
@@ -95,7 +93,7 @@ cdef inline int draw_sample(
     at = next_below(stream, rows.n_keys)
     for _ in range(rows.n_keys):
         at = at + 1 if at + 1 < rows.n_keys else 0
-        if at != UNKNOWN and levels[at].weight ** 2 > LEAST_ROWS * levels[at].squared_weight:
+        if at != UNKNOWN and levels[at].weight ** 2 > LEAST_LEVEL_ROWS * levels[at].squared_weight:
             numbers[at], n_levels = n_levels, n_levels + 1
             if n_levels == SAMPLED_LEVELS:
                 break
@@ -140,9 +138,7 @@ cdef inline double try_column(
     Workspace* work, Grouped sample, uint64_t* stream, Condition* condition
 ) except -1 nogil:
     """Cuts the condition's column near its middle, and returns the `interaction_share`."""
-    cdef int32_t* keys = <int32_t*>reserve(
-        &work.buffers.table, padded(sample.n_rows) * sizeof(int32_t)
-    )
+    cdef int32_t* keys = reserve_other_keys(work, sample.n_rows)
     cdef Py_ssize_t i
     cdef int32_t drawn[3]
     cdef int32_t highest = 0
@@ -190,7 +186,7 @@ cdef inline int find_condition(
         return 0
     condition.is_above = next_below(stream, 2)
     for i in range(n_tried):
-        condition.column = work.sapling.features[(first + i) % n_features]
+        condition.column = work.tree.features[(first + i) % n_features]
         share = try_column(work, sample, stream, &condition) if condition.column != column else 0
         if share > least_share:
             best[0], least_share = condition, share

@@ -2,9 +2,9 @@
 from libc.stdint cimport uint64_t
 
 from ..base.arrays cimport address
-from .hiding cimport hide_levels
 from ..base.lanes cimport bit_length
 from ..base.memory cimport release, reserve, reserve_zeros
+from .hiding cimport hide_levels
 
 import numpy as np
 

@@ -4,16 +4,16 @@ from libc.string cimport memcpy, memset
 
 from ..base.memory cimport Buffer, extend, reserve
 from ..base.nodes cimport FEATURE_MASK, REORDERED_BIT, Node
-from .orders cimport MAX_LISTED, Order
-from ..split.state cimport Workspace
 from ..base.sorting cimport index_of, item, sort_items
+from ..node.state cimport Workspace, borrow_items
 from .hiding cimport UNKNOWN
 from .ordering cimport DrawnOrder
+from .orders cimport MAX_LISTED, Order
 
-cdef struct Scope:  # an order, within those of its column
+cdef struct Scope:  # an order; those of a column nest, as the nodes that drew them do
     DrawnOrder* order
     int32_t parent  # the one that it replaced, or -1
-    int32_t first  # where it starts in the tree's levels; until then, whether a split uses it
+    int32_t first  # whether a split uses it; after `keep_order`, its start in the tree's levels
 
 cdef struct Reordered:  # a split, and the later order that it cuts
     int32_t node, scope
@@ -28,12 +28,12 @@ cdef inline Py_ssize_t list_scopes(Workspace* work) except -1 nogil:
     cdef Buffer* drawn = &work.buffers.drawn_orders
     cdef DrawnOrder* order = <DrawnOrder*>drawn.data
     cdef Py_ssize_t count = 0, i
-    work.buffers.items.used = work.buffers.scopes.used = 0
+    work.buffers.order_list.used = work.buffers.scopes.used = 0
     while <char*>order < drawn.data + drawn.used:
-        (<DrawnOrder**>extend(&work.buffers.items, sizeof(DrawnOrder*)))[0] = order
+        (<DrawnOrder**>extend(&work.buffers.order_list, sizeof(DrawnOrder*)))[0] = order
         order, count = <DrawnOrder*>(levels_of(order) + order.size), count + 1
-    cdef DrawnOrder** orders = <DrawnOrder**>work.buffers.items.data
-    cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 2 * count * sizeof(uint64_t))
+    cdef DrawnOrder** orders = <DrawnOrder**>work.buffers.order_list.data
+    cdef uint64_t* items = borrow_items(work, 2 * count)
     for i in range(count):
         items[i] = item(orders[i].start, i)
     sort_items(items, items + count, count)
@@ -47,14 +47,14 @@ cdef inline Py_ssize_t list_scopes(Workspace* work) except -1 nogil:
 
 
 cdef inline int32_t enclosing(const Scope* scopes, int32_t at, int32_t row) noexcept nogil:
-    """The innermost that holds `row`, from the last one of its column that starts before it."""
+    """The innermost scope that holds `row`. `at` is its column's last that starts before it."""
     while scopes[at].order.stop <= row:
         at = scopes[at].parent
     return at
 
 
 cdef inline void turn_to_codes(Scope* scopes, int32_t at) noexcept nogil:
-    """Replaces an order's places in its parent by codes. Unknown is its stand-in if it has rows."""
+    """Replaces an order's places in its parent by codes. UNKNOWN, if listed, is the stand-in."""
     cdef DrawnOrder* order = scopes[at].order
     scopes[at].parent = enclosing(scopes, at - 1, order.start)
     cdef const int32_t* codes = levels_of(scopes[scopes[at].parent].order)
@@ -66,14 +66,14 @@ cdef inline void turn_to_codes(Scope* scopes, int32_t at) noexcept nogil:
 
 
 cdef inline int keep_order(Workspace* work, Scope* scope) except -1 nogil:
-    cdef Buffer* levels = &work.buffers.tree.levels
+    cdef Buffer* levels = &work.buffers.finished.levels
     cdef DrawnOrder* order = scope.order
     if levels.used // sizeof(int32_t) + order.size > MAX_LISTED:
         with gil:
             raise ValueError("A tree's orders list too many levels. Lower max_samples.")
     scope.first = levels.used // sizeof(int32_t)
     memcpy(extend(levels, order.size * 4), levels_of(order), order.size * 4)
-    (<Order*>extend(&work.buffers.tree.orders, sizeof(Order)))[0] = Order(
+    (<Order*>extend(&work.buffers.finished.orders, sizeof(Order)))[0] = Order(
         order.column, order.size, order.stand_in
     )
     return 0
@@ -111,7 +111,7 @@ cdef inline int record_orders(
     cdef Py_ssize_t n_scopes = list_scopes(work), n_columns = work.problem.coded.n_features, i
     cdef Scope* scopes = <Scope*>work.buffers.scopes.data
     cdef int32_t* latest = <int32_t*>reserve(
-        &work.buffers.spare, 2 * n_columns * sizeof(int32_t) + n_nodes * sizeof(Reordered)
+        &work.buffers.reordered, 2 * n_columns * sizeof(int32_t) + n_nodes * sizeof(Reordered)
     )
     cdef int32_t* is_split = <int32_t*>memset(latest + n_columns, 0, n_columns * sizeof(int32_t))
     cdef Reordered* found = <Reordered*>(is_split + n_columns)

@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 
 from ..base.lanes cimport bit_length, prefetch
 from ..base.memory cimport Buffer, allocate, reserve, reserve_zeros
-from .ranks cimport Feature
 from ..base.sorting cimport index_of, item, key_of, sort_by_value
+from .ranks cimport Feature
 
 cdef enum:
     LOOK_AHEAD = 24  # keys are written in no order, so their places are fetched this early

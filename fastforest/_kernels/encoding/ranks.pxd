@@ -1,3 +1,4 @@
+from cpython.pythread cimport PyThread_type_lock
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from ..base.memory cimport Buffer
@@ -15,15 +16,15 @@ cdef struct Feature:
     uint8_t row_shift, column_bytes
     uint8_t has_missing
     uint8_t has_float_keys  # in place of ranks; see float_keys.pxd
-    uint8_t keys_give_values  # in full: by `values`, or as places in an order of categories
+    uint8_t keys_give_values  # a threshold can be placed from keys alone, without reading X
     uint8_t holds_places  # in a tree's copy: `column` is its own, and packed rows do not apply
-    double* values  # of each key; kept where they take little room
+    double* values  # each key's value, if they take little room; or NULL
 
 cdef struct Entry:  # a stored cell of a sparse column or row
     uint32_t index
     int32_t key
 
-cdef struct Coded:
+cdef struct Coded:  # a table as keys
     const Cells* cells
     Feature* features
     int32_t n_rows, n_features
@@ -35,8 +36,19 @@ cdef struct Coded:
     Entry* by_row
     int64_t* row_starts
 
+cdef struct Duplicates:  # rows with the same keys and target; grow/duplicates.pxd fills it
+    PyThread_type_lock lock
+    Buffer memory
+    const int32_t* numbers  # by row id, a number that they share
+    int32_t n_groups  # 0 until a tree needs them
+
 cdef struct Storage:
     Buffer features, rows, by_column, by_row, row_starts
+
+
+cdef class SharedDuplicates:
+    cdef Duplicates found
+    cdef object targets, __weakref__
 
 
 cdef class Ranks:
@@ -44,3 +56,4 @@ cdef class Ranks:
     cdef Storage storage
     cdef Table table
     cdef bint random_cuts
+    cdef object duplicates  # a `SharedDuplicates` by the id of its targets, while a builder has it

@@ -3,6 +3,7 @@
 Dense keys are kept twice, by column for large nodes and by row for small ones. A table too
 large for that is coded a few columns at a time and keeps the rows alone.
 """
+from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock
 from libc.stdint cimport uint16_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -10,10 +11,12 @@ from libc.string cimport memcpy
 from ..base.arrays cimport Cancel, address, poll
 from ..base.float_keys cimport HIGHEST_FLOAT_KEY, float_key
 from ..base.lanes cimport bit_length, word_at
-from ..base.memory cimport allocate, release_all, reserve, reserve_zeros
-from .ranking cimport RankScratch, keep_key_values, rank_values
+from ..base.memory cimport allocate, release, release_all, reserve, reserve_zeros
 from ..base.sorting cimport index_of, item, key_of, sort_items
 from ..base.table cimport INT8, INT16, UINT8, UINT16, Column, code_of, column_at, read_values
+from .ranking cimport RankScratch, keep_key_values, rank_values
+
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -21,17 +24,31 @@ cdef enum:
     GROUP_COLUMNS = 16  # one cache line of a row-major float32 matrix
     GROUP_CELLS = 1 << 21
     BLOCK_ROWS = 256
-    KEPT_VALUES = 1 << 19  # in all; finding a threshold's values in X costs two cache misses
-    SLACK = 16  # after each store of keys, which are read up to four words at a time
+    KEPT_VALUES = 1 << 19  # over all columns; they save each threshold two cache misses in X
+    SLACK = 16  # bytes after each array of keys, which are read up to four words at a time
 
 
 cdef class RankingScratch:
-    """Scratch memory for one call at a time. Fresh pages for each would cost a sixth more."""
+    """Scratch memory for one call at a time. Allocating it in each call was a sixth slower."""
 
     cdef RankScratch scratch
 
     def __dealloc__(self):
         release_all(&self.scratch, sizeof(RankScratch))
+
+
+cdef class SharedDuplicates:
+    """Lets all the builders that have the same ranks and targets number identical rows once."""
+
+    def __cinit__(self, targets):
+        self.targets, self.found.lock = targets, PyThread_allocate_lock()
+        if self.found.lock == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        release(&self.found.memory)
+        if self.found.lock != NULL:
+            PyThread_free_lock(self.found.lock)
 
 
 cdef class Ranks:
@@ -46,8 +63,7 @@ cdef class Ranks:
         cdef const int32_t* codes = <const int32_t*>address(n_codes, np.int32, n_columns)
         if table.cells.starts != NULL and table.cells.by_rows:
             raise ValueError("a sparse table must be stored by columns")
-        self.table = table
-        self.random_cuts = random_cuts
+        self.table, self.random_cuts, self.duplicates = table, random_cuts, WeakValueDictionary()
         coded.features = <Feature*>reserve_zeros(
             &self.storage.features, n_columns * sizeof(Feature)
         )

@@ -1,19 +1,20 @@
 """Turns a list of splits into a finished tree, the same whatever order they were found in."""
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from ..base.arrays cimport poll
-from ..categories.recording cimport record_orders
 from ..base.lanes cimport prefetch
-from ..base.memory cimport extend, reserve, reserve_zeros
+from ..base.memory cimport Buffer, extend, reserve
 from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
-from ..encoding.ranks cimport Coded, Feature
-from ..split.state cimport ABSOLUTE, NONE, Grown, Row, Task, Workspace
 from ..base.table cimport Column, Exact, column_at, exact_cell
+from ..categories.recording cimport record_orders
+from ..encoding.ranks cimport Coded, Feature
+from ..node.state cimport ABSOLUTE, NONE, Row, Task, TreeArrays, Workspace, borrow_row_space
 from .builder cimport divide_task
+from .duplicates cimport count_rows
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
-from .merging cimport count_rows
 from .partition cimport Split
-from .sapling cimport root_task
+from .start cimport root_task
 from .thresholds cimport exact_threshold, float32_suffices, float32_threshold
 
 cdef enum:
@@ -50,7 +51,7 @@ cdef inline int place_threshold(
         node.threshold = float32_threshold(below.value, above.value, split.place)
         return 0
     cdef ExactThreshold exact = ExactThreshold(index, exact_threshold(below, above, split.place))
-    (<ExactThreshold*>extend(&work.buffers.tree.exact, sizeof(exact)))[0] = exact
+    (<ExactThreshold*>extend(&work.buffers.finished.exact, sizeof(exact)))[0] = exact
     node.threshold = <float>exact.threshold.value
     node.feature |= 1U << EXACT_BIT
     return 0
@@ -62,6 +63,7 @@ cdef inline int32_t number_splits(
     """Numbers splits from left to right, lists the leaves' edges, and returns the root's number."""
     cdef Py_ssize_t i
     cdef int32_t count = 0, is_cut
+    memset(index_at, 0, n_rows * sizeof(int32_t))
     for i in range(n_splits):
         index_at[splits[i].position] = 1
     edges[0] = 0
@@ -76,7 +78,7 @@ cdef inline int32_t number_splits(
 cdef inline int link_nodes(
     Workspace* work, const Split* splits, Py_ssize_t n_splits, const int32_t* index_at
 ) except -1 nogil:
-    cdef Node* nodes = <Node*>extend(&work.buffers.tree.nodes, n_splits * sizeof(Node))
+    cdef Node* nodes = <Node*>extend(&work.buffers.finished.nodes, n_splits * sizeof(Node))
     cdef Py_ssize_t i
     cdef int32_t index, parent
     for i in range(n_splits):  # a parent is listed before its children
@@ -91,10 +93,10 @@ cdef inline int link_nodes(
     return 0
 
 
-cdef inline int add_values(
+cdef inline int append_values(
     Workspace* work, const Row* rows, Py_ssize_t count, double weight
 ) except -1 nogil:
-    cdef Grown* out = &work.buffers.tree
+    cdef TreeArrays* out = &work.buffers.finished
     cdef double* values = <double*>extend(&out.values, work.problem.width * sizeof(double))
     fill_values(work, rows, count, weight, values)
     if work.problem.keeps_impurity:
@@ -107,8 +109,8 @@ cdef inline int add_values(
 cdef inline int fill_leaves(
     Workspace* work, const int32_t* edges, Py_ssize_t n_leaves
 ) except -1 nogil:
-    """A leaf of one class is just its label; any other is the complement of a row of values."""
-    cdef Grown* out = &work.buffers.tree
+    """A pure leaf stores only its class. A mixed leaf stores ~i, for row i of the values."""
+    cdef TreeArrays* out = &work.buffers.finished
     cdef double* weights = <double*>extend(&out.weights, n_leaves * sizeof(double))
     cdef int32_t* counts = <int32_t*>extend(&out.counts, n_leaves * sizeof(int32_t))
     cdef int32_t* labels = NULL
@@ -118,8 +120,8 @@ cdef inline int fill_leaves(
     if work.node.has_labels:
         labels = <int32_t*>extend(&out.labels, n_leaves * sizeof(int32_t))
     for leaf in range(n_leaves):
-        rows, size = work.sapling.rows + edges[leaf], edges[leaf + 1] - edges[leaf]
-        counts[leaf] = count_rows(work.sapling, rows, size)
+        rows, size = work.tree.rows + edges[leaf], edges[leaf + 1] - edges[leaf]
+        counts[leaf] = count_rows(work.tree, rows, size)
         weights[leaf] = weight_of_rows(work, rows, size)
         if labels != NULL:
             if not work.node.is_monotonic and share_a_label(rows, size):
@@ -127,38 +129,41 @@ cdef inline int fill_leaves(
                 continue
             labels[leaf] = ~n_mixed
             n_mixed += 1
-        add_values(work, rows, size, weights[leaf])
+        append_values(work, rows, size, weights[leaf])
     return 0
 
 
 cdef inline int retrace_tasks(
     Workspace* work, const Split* splits, Py_ssize_t n_splits, const int32_t* index_at
 ) except -1 nogil:
-    """Clips leaves to their monotonic limits, and adds each split's medians after the leaves'."""
-    cdef Task* tasks = <Task*>reserve(&work.buffers.spill, 2 * n_splits * sizeof(Task))
-    cdef const Node* nodes = <const Node*>work.buffers.tree.nodes.data
-    cdef Task task = root_task(work.sapling)
+    """Rebuilds every node's task, to clip monotonic leaves and to append each split's medians."""
+    cdef Task* tasks = <Task*>reserve(&work.buffers.retraced, 2 * n_splits * sizeof(Task))
+    cdef const Node* nodes = <const Node*>work.buffers.finished.nodes.data
+    cdef Task task = root_task(work.tree)
     cdef Py_ssize_t i, index, width = work.problem.width
     cdef const Row* rows
+    cdef const Buffer* values = &work.buffers.finished.values
     cdef double* last
     for i in range(n_splits):
         if i > 0:
             task = tasks[2 * index_at[splits[i].parent] + (splits[i].position > splits[i].parent)]
         divide_task(work.problem, &task, &splits[i], tasks + 2 * index_at[splits[i].position])
-    for i in range(2 * n_splits if work.node.is_monotonic else 0):
-        if nodes[i // 2].children[i % 2] == 0:
-            last = <double*>work.buffers.tree.values.data + (i // 2 + i % 2 + 1) * width - 1
-            last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
-            if width == 2:
-                (last - 1)[0] = 1 - last[0]
-    for index in range(n_splits if work.problem.rules.criterion == ABSOLUTE else 0):
-        poll(work.problem.cancelled)
-        rows = work.sapling.rows + tasks[2 * index].start
-        i = tasks[2 * index + 1].stop - tasks[2 * index].start
-        add_values(work, rows, i, weight_of_rows(work, rows, i))
-        last = <double*>(work.buffers.tree.values.data + work.buffers.tree.values.used) - 1
-        last[0] = max(last[0], min(tasks[2 * index].lower, tasks[2 * index + 1].lower))
-        last[0] = min(last[0], max(tasks[2 * index].upper, tasks[2 * index + 1].upper))
+    if work.node.is_monotonic:
+        for i in range(2 * n_splits):
+            if nodes[i // 2].children[i % 2] == 0:
+                last = <double*>values.data + (i // 2 + i % 2 + 1) * width - 1
+                last[0] = min(max(last[0], tasks[i].lower), tasks[i].upper)
+                if width == 2:
+                    (last - 1)[0] = 1 - last[0]
+    if work.problem.rules.criterion == ABSOLUTE:
+        for index in range(n_splits):
+            poll(work.problem.cancelled)
+            rows = work.tree.rows + tasks[2 * index].start
+            i = tasks[2 * index + 1].stop - tasks[2 * index].start
+            append_values(work, rows, i, weight_of_rows(work, rows, i))
+            last = <double*>(values.data + values.used) - 1
+            last[0] = max(last[0], min(tasks[2 * index].lower, tasks[2 * index + 1].lower))
+            last[0] = min(last[0], max(tasks[2 * index].upper, tasks[2 * index + 1].upper))
     return 0
 
 
@@ -166,10 +171,12 @@ cdef inline int32_t assemble(
     Workspace* work, const Split* splits, Py_ssize_t n_splits
 ) except -1 nogil:
     """Fills the output buffers, and returns the root's number."""
-    cdef Grown* out = &work.buffers.tree
-    cdef int32_t n_rows = work.sapling.n_rows
-    cdef int32_t* index_at = <int32_t*>reserve_zeros(&work.buffers.keys, n_rows * sizeof(int32_t))
-    cdef int32_t* edges = <int32_t*>reserve(&work.buffers.table, (n_splits + 2) * sizeof(int32_t))
+    cdef TreeArrays* out = &work.buffers.finished
+    cdef int32_t n_rows = work.tree.n_rows
+    cdef int32_t* index_at = <int32_t*>borrow_row_space(
+        work, (n_rows + n_splits + 2) * sizeof(int32_t)
+    )
+    cdef int32_t* edges = index_at + n_rows
     cdef int32_t root = number_splits(splits, n_splits, index_at, n_rows, edges)
     out.nodes.used = out.exact.used = out.labels.used = out.values.used = 0
     out.weights.used = out.counts.used = out.impurities.used = out.orders.used = out.levels.used = 0

@@ -2,31 +2,31 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from ..categories.ordering cimport revise_orders
 from ..base.hashing cimport substream
 from ..base.memory cimport Buffer, extend, reserve, reserve_zeros
 from ..base.nodes cimport FEATURE_MASK
+from ..categories.ordering cimport revise_orders
+from ..node.state cimport NONE, Problem, Range, Row, Task, TreeState, Workspace
+from ..node.statistics cimport summarize
 from ..split.splitter cimport find_best_cut
-from ..split.state cimport NONE, Problem, Range, Row, Sapling, Task, Workspace
-from ..split.summary cimport summarize
 from .leaves cimport fill_values, weight_of_rows
 from .partition cimport Split, apply_best_cut
 
-cdef struct Proposal:
+cdef struct Proposal:  # a split, and the two nodes that it makes
     double gain
     Split split
     Task children[2]
 
 
-cdef inline int attach(Workspace* work, const Sapling* sapling) except -1 nogil:
+cdef inline int attach(Workspace* work, const TreeState* tree) except -1 nogil:
     """Readies a thread's workspace to grow some or all of a tree."""
     cdef const Problem* problem = work.problem
     cdef size_t n_features = problem.coded.n_features, width = problem.width
     cdef size_t size = problem.rules.max_features_per_tree * sizeof(int32_t)
-    work.sapling = sapling
+    work.tree = tree
     work.features = <int32_t*>reserve(&work.buffers.features, 2 * size)
     work.swaps = work.features + problem.rules.max_features_per_tree
-    memcpy(work.features, sapling.features, size)
+    memcpy(work.features, tree.features, size)
     work.constant_in = <Range*>reserve_zeros(&work.buffers.constant_in, n_features * sizeof(Range))
     if problem.coded.by_row != NULL:
         work.heads = <int32_t*>reserve_zeros(&work.buffers.heads, n_features * sizeof(int32_t))
@@ -42,8 +42,8 @@ cdef inline int attach(Workspace* work, const Sapling* sapling) except -1 nogil:
 
 
 cdef inline bint may_split(const Workspace* work, const Task* task) noexcept nogil:
-    """Without a branch, since a child is as likely to be a leaf as not."""
-    cdef const Row* rows = work.sapling.rows
+    """Uses & rather than `and`: about half of all nodes are leaves, so a branch mispredicts."""
+    cdef const Row* rows = work.tree.rows
     return (
         (task.stop - task.start >= work.problem.rules.min_samples_split)
         & (task.depth < work.problem.rules.max_depth)
@@ -54,7 +54,7 @@ cdef inline bint may_split(const Workspace* work, const Task* task) noexcept nog
 cdef inline void divide_task(
     const Problem* problem, const Task* task, const Split* split, Task* children
 ) noexcept nogil:
-    """A monotonic split keeps every value below it on its own side of `split.middle`."""
+    """Makes the children's tasks. Under a monotonic split, `split.middle` limits their values."""
     cdef int side, direction = 0
     for side in range(2):
         children[side] = task[0]
@@ -75,7 +75,7 @@ cdef inline int find_middle(Workspace* work, const Task* task, Split* split) exc
     cdef int side
     split.middle = 0
     for side in range(2):
-        rows = work.sapling.rows + (split.position if side else task.start)
+        rows = work.tree.rows + (split.position if side else task.start)
         count = task.stop - split.position if side else split.position - task.start
         fill_values(work, rows, count, weight_of_rows(work, rows, count), values)
         split.middle += values[work.problem.width - 1] / 2
@@ -84,17 +84,17 @@ cdef inline int find_middle(Workspace* work, const Task* task, Split* split) exc
 
 
 cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) except -1 nogil:
-    """Searches a node and parts its rows. Returns False if it is to be a leaf."""
+    """Searches a node and partitions its rows. Returns False if it is to be a leaf."""
     cdef int32_t tested_size = task.tested_size
     if not summarize(work, task):
         return False
-    if work.sapling.n_revised:
+    if work.tree.n_revisable:
         tested_size = revise_orders(work, tested_size)
     if not find_best_cut(work):
         return False
     proposal.gain = work.best.gain * work.node.gain_unit
-    if proposal.gain * (1 + 1e-6) < work.problem.rules.min_gain * work.sapling.weight:
-        return False  # the factor forgives a small node's single precision
+    if proposal.gain * (1 + 1e-6) < work.problem.rules.min_gain * work.tree.weight:
+        return False  # the factor allows for rounding in single-precision sums
     if not apply_best_cut(work, &proposal.split):
         return False
     proposal.split.parent = task.parent

@@ -1,25 +1,28 @@
-"""The Python face of tree growth. It is compiled once for each instruction set."""
+"""The tree builder that Python calls. It is compiled once for each instruction set."""
 from libc.stdint cimport int8_t, int32_t
 from libc.string cimport memcpy
 
 from ..base.arrays cimport Cancel, address, optional_address, take_array
+from ..base.memory cimport Buffer, extend, release_all, reserve_zeros
+from ..encoding.ranks cimport Ranks, SharedDuplicates
+from ..node.state cimport Buffers, Problem, Rules, Task, TreeArrays, TreeState, Workspace
+from ..split.splitter cimport KEY_BUDGET
 from .assembly cimport assemble
 from .builder cimport attach, grow_best_first, grow_depth_first
+from .duplicates cimport MIN_ROWS
 from .partition cimport Split
-from .sapling cimport Bag, plant, root_task
-from ..base.memory cimport Buffer, extend, release_all, reserve_zeros
-from ..encoding.ranks cimport Ranks
-from ..split.state cimport Buffers, Grown, Problem, Rules, Sapling, Task, Workspace
+from .start cimport Bag, root_task, start_tree
 
 import numpy as np
 
 from ..base.formats import EXACT_THRESHOLD, NODE, ORDER
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
+PATHS = "few_rows", "all_pairs", "histogram", "streamed", "sorted", "medians", "sparse"
 
-cdef struct Planting:  # a bag, and the tree that it gave
+cdef struct TreeJob:  # a bag, and the tree that it gave
     Bag bag
-    Grown tree
+    TreeArrays arrays
     int32_t root
 
 
@@ -31,7 +34,8 @@ cdef class TreeBuilder:
 
     cdef Problem problem
     cdef Workspace work
-    cdef Sapling sapling
+    cdef TreeState tree
+    cdef SharedDuplicates duplicates
     cdef object kept, kept_bag
 
     def __cinit__(
@@ -53,13 +57,16 @@ cdef class TreeBuilder:
             problem.targets = <const double*>address(targets, FLOAT64, n_rows * width)
         for index in range(n_features):
             problem.has_missing |= ranks.coded.features[index].has_missing
-        problem.reads_plainly = not (
+        problem.has_plain_keys = not (
             problem.has_missing or rules.random_cuts or ranks.coded.by_row != NULL
         )
-        problem.may_merge = (
-            rules.min_samples_split == 2 and ranks.coded.by_row == NULL and not rules.random_cuts
-            and (problem.labels != NULL or width == 1)
-        )
+        problem.all_pairs_limit, problem.key_budget = -1, KEY_BUDGET
+        if (  # rows can merge where their keys identify them, and no rule counts rows
+            n_rows >= MIN_ROWS and ranks.coded.by_row == NULL and not rules.random_cuts
+            and rules.min_samples_split == 2 and (problem.labels != NULL or width == 1)
+        ):
+            self.duplicates = ranks.duplicates.setdefault(id(targets), SharedDuplicates(targets))
+            problem.duplicates = &self.duplicates.found
         problem.splits_any_pair = not (
             rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
             or rules.positive_sums or monotonic is not None
@@ -67,6 +74,15 @@ cdef class TreeBuilder:
 
     def __dealloc__(self):
         release_all(&self.work.buffers, sizeof(Buffers))
+
+    def force_paths(self, int32_t all_pairs_limit=-1, int32_t key_budget=KEY_BUDGET):
+        """Lets a test send small nodes down the paths of large ones, and the reverse."""
+        self.problem.all_pairs_limit, self.problem.key_budget = all_pairs_limit, key_budget
+
+    def counters(self):
+        """The nodes that this builder has searched by each path, and its other `Counters`."""
+        cdef dict counts = self.work.counters
+        return dict(zip(PATHS, counts.pop("nodes"), strict=True)) | counts
 
     cdef Bag open_bag(self, seed, rows, draws, weights) except *:
         cdef Py_ssize_t n_rows = self.problem.coded.n_rows
@@ -82,8 +98,8 @@ cdef class TreeBuilder:
     def grow(self, tuple bags not None):
         """A whole tree for each (seed, rows, draws, weights), without taking the GIL in between."""
         cdef Py_ssize_t n_bags = len(bags), i
-        cdef Planting* batch = <Planting*>reserve_zeros(
-            &self.work.buffers.batch, n_bags * sizeof(Planting)
+        cdef TreeJob* batch = <TreeJob*>reserve_zeros(
+            &self.work.buffers.jobs, n_bags * sizeof(TreeJob)
         )
         for i in range(n_bags):
             seed, rows, draws, weights = bags[i]
@@ -91,28 +107,28 @@ cdef class TreeBuilder:
         try:
             with nogil:
                 for i in range(n_bags):
-                    grow_whole(&self.work, &self.sapling, &batch[i])
-            return [take_tree(batch[i].root, &batch[i].tree) for i in range(n_bags)]
+                    grow_whole(&self.work, &self.tree, &batch[i])
+            return [take_tree(batch[i].root, &batch[i].arrays) for i in range(n_bags)]
         finally:
             for i in range(n_bags):
-                release_all(&batch[i].tree, sizeof(Grown))
+                release_all(&batch[i].arrays, sizeof(TreeArrays))
 
     def start(self, seed, rows, draws, weights):
         """Starts a tree that several threads will share, and returns its first task."""
         cdef Bag bag = self.open_bag(seed, rows, draws, weights)
         self.kept_bag = weights
         with nogil:
-            plant(&self.work, &bag, &self.sapling)
-        return root_task(&self.sapling)
+            start_tree(&self.work, &bag, &self.tree)
+        return root_task(&self.tree)
 
     def grow_branch(self, TreeBuilder owner not None, Task task, bint once):
-        """Grows a task of the owner's tree, whole or by one split.
+        """Grows a node of the tree that `owner` started: its whole branch or, `once`, one split.
 
         Returns the bytes of its splits and of its orders of levels, and the tasks that are left.
         """
         cdef Buffers* buffers = &self.work.buffers
         with nogil:
-            attach(&self.work, &owner.sapling)
+            attach(&self.work, &owner.tree)
             buffers.drawn_orders.used = 0
             grow_depth_first(&self.work, task, once)
         tasks = [(<Task*>buffers.tasks.data)[i] for i in range(buffers.tasks.used // sizeof(Task))]
@@ -120,7 +136,7 @@ cdef class TreeBuilder:
         return splits, take_array(&buffers.drawn_orders, np.uint8), tasks
 
     def finish(self, splits, orders):
-        """The planted tree, as `grow` gives it, from its branches' parts with parents first."""
+        """Assembles the started tree from `grow_branch`'s bytes, joined with parents first."""
         cdef Py_ssize_t size = len(splits)
         cdef const Split* data = <const Split*>address(splits, np.uint8, size)
         cdef int32_t root
@@ -129,38 +145,38 @@ cdef class TreeBuilder:
             address(orders, np.uint8, len(orders)), len(orders),
         )
         with nogil:
-            attach(&self.work, &self.sapling)
+            attach(&self.work, &self.tree)
             root = assemble(&self.work, data, size // sizeof(Split))
-        return take_tree(root, &self.work.buffers.tree)
+        return take_tree(root, &self.work.buffers.finished)
 
 
-cdef int grow_whole(Workspace* work, Sapling* sapling, Planting* planting) except -1 nogil:
-    plant(work, &planting.bag, sapling)
-    attach(work, sapling)
+cdef int grow_whole(Workspace* work, TreeState* tree, TreeJob* job) except -1 nogil:
+    start_tree(work, &job.bag, tree)
+    attach(work, tree)
     if work.problem.rules.max_leaf_nodes:
-        grow_best_first(work, root_task(sapling))
+        grow_best_first(work, root_task(tree))
     else:
-        grow_depth_first(work, root_task(sapling), False)
-    planting.root = assemble(
+        grow_depth_first(work, root_task(tree), False)
+    job.root = assemble(
         work, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
     )
-    planting.tree, work.buffers.tree = work.buffers.tree, planting.tree
+    job.arrays, work.buffers.finished = work.buffers.finished, job.arrays
     return 0
 
 
-cdef tuple take_tree(int32_t root, Grown* tree):
+cdef tuple take_tree(int32_t root, TreeArrays* arrays):
     """The first ten fields of a `Tree`."""
     return (
         root,
-        take_array(&tree.nodes, NODE),
-        optional_array(&tree.exact, EXACT_THRESHOLD),
-        optional_array(&tree.orders, ORDER),
-        optional_array(&tree.levels, INT32),
-        optional_array(&tree.labels, INT32),
-        take_array(&tree.values, FLOAT64),
-        take_array(&tree.weights, FLOAT64),
-        take_array(&tree.counts, INT32),
-        optional_array(&tree.impurities, FLOAT64),
+        take_array(&arrays.nodes, NODE),
+        optional_array(&arrays.exact, EXACT_THRESHOLD),
+        optional_array(&arrays.orders, ORDER),
+        optional_array(&arrays.levels, INT32),
+        optional_array(&arrays.labels, INT32),
+        take_array(&arrays.values, FLOAT64),
+        take_array(&arrays.weights, FLOAT64),
+        take_array(&arrays.counts, INT32),
+        optional_array(&arrays.impurities, FLOAT64),
     )
 
 

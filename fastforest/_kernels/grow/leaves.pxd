@@ -3,9 +3,9 @@ from libc.math cimport log
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from ..split.absolute cimport sort_by_target
-from ..split.state cimport ABSOLUTE, SQUARED, Row, Workspace, target_of, weight_of
 from ..base.sorting cimport index_of
+from ..node.state cimport ABSOLUTE, SQUARED, Row, Workspace, target_of, weight_of
+from ..split.absolute cimport sort_by_target
 
 
 cdef inline double weight_of_rows(
@@ -47,7 +47,7 @@ cdef inline int fill_values(
         elif work.problem.rules.criterion == ABSOLUTE:
             weighted_median(work, rows, count, weight, index, &values[index])
         else:
-            # From the least target: equal ones give just that, and counts stay above zero.
+            # Summed from the least target, equal targets average exactly and none goes negative.
             for i in range(1, count):
                 origin = min(origin, target_of(work.problem, &rows[i], index))
             for i in range(count):

@@ -1,13 +1,15 @@
 """Random draws of rows. A bag is its distinct units in ascending order, and how often each came."""
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
 
 from ..base.arrays cimport address, optional_address
-from ..base.hashing cimport as_fraction, next_below, next_word, substream
-from ..base.lanes cimport BATCH, stay_scalar
+from ..base.hashing cimport as_fraction, next_word, substream
+from ..base.lanes cimport BATCH
 from ..base.memory cimport allocate
 from ..base.sorting cimport index_of, item, key_of, sort_items
+from .row_draws cimport (
+    FREE, SORTED_SHARE, Pool, Request, close_gaps, count_draws, draw_units, is_few, sorts_draws,
+)
 
 import numpy as np
 
@@ -15,24 +17,9 @@ cdef object empty = np.empty
 cdef object INT32 = np.dtype(np.int32)
 
 cdef enum:
-    SORTED_SHARE = 16  # with fewer draws than units / 16, sorting them beats counting
     SMALL_BAG = 2048  # drawn in less time than it takes to hand the GIL over
-    DRAWN_AHEAD = 128  # so that the cache misses of their counts overlap
-    FREE = -1  # as many repeats as chance gives
-    PATIENCE = 64  # tries for each unit; then chances are made equal, so that any draw ends
-    STRIDE = 32
+    STRIDE = 32  # values skipped at a time by `count_up_to`
     THINNING_STREAM = 0x7FFFFFFF  # the strata's are numbered from 1
-
-cdef struct Urn:
-    uint32_t n_units
-    const double* shares  # Walker's alias table, or NULL for equal chances
-    const int32_t* aliases
-
-cdef struct Request:
-    Urn urn
-    uint64_t stream
-    Py_ssize_t n_draws
-    Py_ssize_t repeats  # of those draws, or FREE
 
 
 def tree_seed(uint64_t forest_seed, uint64_t index):
@@ -72,22 +59,22 @@ def alias_table(chances):
 
 def draw_bag(uint64_t seed, int32_t n_units, int32_t n_draws, bint replace, table=None):
     """Draws from `n_units`, with equal chances or by an `alias_table`. Returns (units, counts)."""
-    cdef Urn urn = Urn(n_units, NULL, NULL)
+    cdef Pool pool = Pool(n_units, NULL, NULL)
     if n_units < 1 or n_draws < 1 or (n_draws > n_units and not replace):
         raise ValueError(f"cannot draw {n_draws} of {n_units} units")
     if table is not None:
-        urn.shares = <const double*>optional_address(table[0], np.float64, n_units)
-        urn.aliases = <const int32_t*>optional_address(table[1], np.int32, n_units)
-    cdef Py_ssize_t room = <Py_ssize_t>(n_draws if is_few(&urn, n_draws) else n_units) + BATCH
+        pool.shares = <const double*>optional_address(table[0], np.float64, n_units)
+        pool.aliases = <const int32_t*>optional_address(table[1], np.int32, n_units)
+    cdef Py_ssize_t room = <Py_ssize_t>(n_draws if is_few(&pool, n_draws) else n_units) + BATCH
     cdef Py_ssize_t found
-    cdef Request request = Request(urn, substream(~seed, 0), n_draws, FREE if replace else 0)
+    cdef Request request = Request(pool, substream(~seed, 0), n_draws, FREE if replace else 0)
     bag = empty((2, room), INT32)
     cdef int32_t* units = <int32_t*>address(bag, INT32, 2 * room)
     if max(n_units, n_draws) <= SMALL_BAG:
-        found = draw(request, units, units + room)
+        found = draw_units(request, units, units + room)
     else:
         with nogil:
-            found = draw(request, units, units + room)
+            found = draw_units(request, units, units + room)
     return units_and_counts(bag, found, room)
 
 
@@ -100,7 +87,7 @@ cdef tuple units_and_counts(bag, Py_ssize_t found, Py_ssize_t room):
 cdef class StratifiedDraws:
     """Draws bags stratum by stratum. The arrays are those of `Strata`.
 
-    A unit's slot is its place in the order of the strata, in which `table` joins their tables.
+    A unit's position is its place in the order of the strata, in which `table` joins their tables.
     """
 
     cdef Py_ssize_t n_units, n_draws, n_strata
@@ -112,7 +99,7 @@ cdef class StratifiedDraws:
     cdef const int32_t* repeats
     cdef const double* shares
     cdef const int32_t* aliases
-    cdef const int32_t* slots  # of each unit, unless the draws are sorted
+    cdef const int32_t* positions  # of each unit, unless the draws are sorted
     cdef const int32_t* gaps  # otherwise: how many units that are not listed precede each that is
 
     def __init__(
@@ -149,7 +136,7 @@ cdef class StratifiedDraws:
             places[listed] = 0
             places = places.cumsum(dtype=INT32) + np.int32(len(listed) - 1)
             places[listed] = np.arange(len(listed), dtype=INT32)
-            self.slots = <const int32_t*>address(places, INT32, n_units)
+            self.positions = <const int32_t*>address(places, INT32, n_units)
         self.arrays = listed, starts, totals, repeats, table, places
 
     def draw(self, uint64_t seed):
@@ -169,11 +156,11 @@ cdef class StratifiedDraws:
             return self.draw_and_sort(seed, units, counts)
         cdef Py_ssize_t k, i, taken = 0
         cdef Request request
-        for k in range(self.n_strata):  # `units` holds the counts by slot for now
+        for k in range(self.n_strata):  # `units` holds the counts by position for now
             request = self.request(seed, k, &taken)
-            tally(request, units + self.starts[k])
+            count_draws(request, units + self.starts[k])
         for i in range(self.n_units):
-            counts[i] = units[self.slots[i]]
+            counts[i] = units[self.positions[i]]
         return close_gaps(self.n_units, units, counts)
 
     cdef Request request(self, uint64_t seed, Py_ssize_t k, Py_ssize_t* taken) noexcept nogil:
@@ -191,9 +178,9 @@ cdef class StratifiedDraws:
             request.repeats = min(request.repeats, request.n_draws - 1)
             request.repeats = max(0, request.n_draws - size, request.repeats)
         taken[0] += request.n_draws
-        request.urn, request.stream = Urn(size, NULL, NULL), substream(~seed, k + 1)
+        request.pool, request.stream = Pool(size, NULL, NULL), substream(~seed, k + 1)
         if self.shares != NULL:
-            request.urn.shares, request.urn.aliases = self.shares + start, self.aliases + start
+            request.pool.shares, request.pool.aliases = self.shares + start, self.aliases + start
         return request
 
     cdef Py_ssize_t draw_and_sort(
@@ -219,13 +206,13 @@ cdef class StratifiedDraws:
             return 0
         cdef bint is_listed = k + 1 < self.n_strata
         cdef Py_ssize_t i, found, passed = 0, n_listed = self.starts[self.n_strata - 1]
-        cdef Py_ssize_t room = request.urn.n_units + BATCH
+        cdef Py_ssize_t room = request.pool.n_units + BATCH
         if sorts_draws(&request):
             room = request.n_draws
         cdef int32_t* places = <int32_t*>allocate(2 * room * sizeof(int32_t))
         cdef int32_t* counts = places + room
         try:
-            found = draw(request, places, counts)
+            found = draw_units(request, places, counts)
             for i in range(found):
                 if is_listed:
                     items[i] = item(self.listed[self.starts[k] + places[i]], counts[i])
@@ -246,158 +233,6 @@ cdef inline Py_ssize_t count_up_to(
     while count < size and ascending[count] <= limit:
         count += 1
     return count
-
-
-cdef inline bint is_few(const Urn* urn, Py_ssize_t n_draws) noexcept nogil:
-    return n_draws < urn.n_units // SORTED_SHARE
-
-
-cdef inline uint32_t next_unit(const Urn* urn, uint64_t* stream) noexcept nogil:
-    cdef uint32_t unit = next_below(stream, urn.n_units)
-    if urn.shares == NULL:
-        return unit
-    cdef uint32_t alias = urn.aliases[unit]
-    return unit if as_fraction(next_word(stream)) < urn.shares[unit] else alias
-
-
-cdef inline void draw_ahead(
-    const Urn* urn, uint64_t* stream, Py_ssize_t size, uint32_t* drawn
-) noexcept nogil:
-    """As `next_unit` for each, but the alias table's cache misses overlap too."""
-    cdef double fractions[DRAWN_AHEAD]
-    cdef uint32_t unit, keeps
-    cdef Py_ssize_t i
-    if urn.shares == NULL:
-        for i in range(size):
-            drawn[i] = next_below(stream, urn.n_units)
-            stay_scalar()
-        return
-    for i in range(size):
-        drawn[i] = next_below(stream, urn.n_units)
-        fractions[i] = as_fraction(next_word(stream))
-    for i in range(size):
-        unit = drawn[i]
-        keeps = -<uint32_t>(fractions[i] < urn.shares[unit])
-        drawn[i] = (unit & keeps) | (<uint32_t>urn.aliases[unit] & ~keeps)
-
-
-cdef inline bint sorts_draws(const Request* request) noexcept nogil:
-    return request.repeats <= 0 and is_few(&request.urn, request.n_draws)
-
-
-cdef Py_ssize_t draw(Request request, int32_t* units, int32_t* counts) except -1 nogil:
-    """Returns how many units were drawn."""
-    cdef bint replace = request.repeats < 0
-    if sorts_draws(&request):
-        return draw_few(request.urn, request.stream, request.n_draws, replace, units, counts)
-    tally(request, counts)
-    return close_gaps(request.urn.n_units, units, counts)
-
-
-cdef void tally(Request request, int32_t* counts) noexcept nogil:
-    """Counts each unit's draws."""
-    cdef Py_ssize_t n_draws = request.n_draws, repeats = request.repeats
-    if repeats == 0 and request.urn.shares == NULL:
-        select_units(request.urn.n_units, request.stream, n_draws, counts)
-        return
-    memset(counts, 0, <size_t>request.urn.n_units * sizeof(int32_t))
-    if repeats < 0:
-        tally_freely(request.urn, request.stream, n_draws, counts)
-    else:
-        tally_fixed(request.urn, request.stream, n_draws - repeats, repeats, counts)
-
-
-cdef void tally_freely(
-    Urn urn, uint64_t stream, Py_ssize_t n_draws, int32_t* counts
-) noexcept nogil:
-    cdef uint32_t drawn[DRAWN_AHEAD]
-    cdef Py_ssize_t i, size
-    while n_draws:
-        size = min(n_draws, <Py_ssize_t>DRAWN_AHEAD)
-        draw_ahead(&urn, &stream, size, drawn)
-        for i in range(size):
-            counts[drawn[i]] += 1
-        n_draws -= size
-
-
-cdef void tally_fixed(
-    Urn urn, uint64_t stream, Py_ssize_t n_new, Py_ssize_t repeats, int32_t* counts
-) noexcept nogil:
-    """A bootstrap that passes over new units, or over repeats, once it has enough of them."""
-    cdef int64_t patience = PATIENCE * (<int64_t>n_new + repeats + urn.n_units)
-    cdef uint32_t drawn[DRAWN_AHEAD]
-    cdef Py_ssize_t i, size, n_fresh
-    cdef int32_t count, is_new, is_repeat
-    while min(n_new, repeats) >= BATCH:  # no draw of these can be one too many
-        size, n_fresh = min(n_new, repeats, <Py_ssize_t>DRAWN_AHEAD), 0
-        draw_ahead(&urn, &stream, size, drawn)
-        for i in range(size):
-            count = counts[drawn[i]]
-            counts[drawn[i]] = count + 1
-            n_fresh += count == 0
-        n_new -= n_fresh
-        repeats -= size - n_fresh
-    while n_new | repeats:
-        size = min(2 * (n_new + repeats), <Py_ssize_t>DRAWN_AHEAD)
-        draw_ahead(&urn, &stream, size, drawn)
-        for i in range(size):
-            count = counts[drawn[i]]
-            is_new, is_repeat = (count == 0) & (n_new > 0), (count != 0) & (repeats > 0)
-            counts[drawn[i]] = count + (is_new | is_repeat)
-            n_new -= is_new
-            repeats -= is_repeat
-        patience -= size
-        if patience < 0:
-            urn.shares = NULL
-
-
-cdef void select_units(
-    uint32_t n_units, uint64_t stream, Py_ssize_t n_draws, int32_t* counts
-) noexcept nogil:
-    """Takes each unit with the chance that the draws left have among the units left."""
-    cdef Py_ssize_t i
-    for i in range(n_units):
-        counts[i] = next_below(&stream, n_units - i) < n_draws
-        n_draws -= counts[i]
-
-
-cdef Py_ssize_t close_gaps(Py_ssize_t n_units, int32_t* units, int32_t* counts) noexcept nogil:
-    """Lists the units that have a count, and returns how many. Both have `BATCH` more room."""
-    cdef int32_t batch[BATCH]
-    cdef Py_ssize_t i, start = 0, found = 0
-    memset(counts + n_units, 0, BATCH * sizeof(int32_t))
-    while start < n_units:
-        for i in range(BATCH):
-            batch[i] = counts[start + i]
-        for i in range(BATCH):
-            units[found], counts[found] = start + i, batch[i]
-            found += batch[i] != 0
-        start += BATCH
-    return found
-
-
-cdef Py_ssize_t draw_few(
-    Urn urn, uint64_t stream, Py_ssize_t n_draws, bint replace, int32_t* units, int32_t* counts
-) except -1 nogil:
-    """Sorts the draws. Without replacement, repeats are drawn again until none is left."""
-    cdef uint64_t* items = <uint64_t*>allocate(2 * n_draws * sizeof(uint64_t))
-    cdef Py_ssize_t i, found = 0, patience = PATIENCE
-    while True:
-        patience -= 1
-        if patience == 0:
-            urn.shares = NULL
-        for i in range(n_draws):
-            items[i] = item(units[i] if i < found else next_unit(&urn, &stream), 0)
-        sort_items(items, items + n_draws, n_draws)
-        found = 0
-        for i in range(n_draws):
-            if i == 0 or items[i] != items[i - 1]:
-                units[found], counts[found] = key_of(items[i]), 0
-                found += 1
-            counts[found - 1] += 1
-        if replace or found == n_draws:
-            free(items)
-            return found
 
 
 def thin_rows(uint64_t seed, rows, draws, shares):

@@ -8,9 +8,9 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from ..base.arrays cimport Cancel, address, poll, take_array
-from .index cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
 from ..base.memory cimport Buffer, extend, release_all, reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
+from .index cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
 
 import numpy as np
 
@@ -35,7 +35,7 @@ cdef struct Search:
     uint64_t* order
 
 
-cdef inline void offer(Search* search, uint32_t count, int32_t row) noexcept nogil:
+cdef inline void offer_row(Search* search, uint32_t count, int32_t row) noexcept nogil:
     cdef uint64_t* best = search.best
     cdef Py_ssize_t at = 0, child = 1
     if count <= key_of(best[0]):
@@ -62,7 +62,7 @@ cdef void pick_by_tally(Search* search) noexcept nogil:
     cdef Py_ssize_t i
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
     for i in range(search.tally.count):
-        offer(search, <int32_t>search.tally.weights[search.tally.rows[i]], search.tally.rows[i])
+        offer_row(search, <int32_t>search.tally.weights[search.tally.rows[i]], search.tally.rows[i])
 
 
 cdef bint finish_early(Search* search, Py_ssize_t trees_left, Py_ssize_t rows_left) noexcept nogil:
@@ -83,10 +83,10 @@ cdef bint finish_early(Search* search, Py_ssize_t trees_left, Py_ssize_t rows_le
         tally.weights[search.order[i]] = -search.index.n_trees  # it is offered only once
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
     for i in range(search.top_k):
-        offer(search, shared_leaves(search, search.order[i]), search.order[i])
+        offer_row(search, shared_leaves(search, search.order[i]), search.order[i])
     for i in range(tally.count):
         if tally.weights[tally.rows[i]] + trees_left > key_of(search.best[0]):
-            offer(search, shared_leaves(search, tally.rows[i]), tally.rows[i])
+            offer_row(search, shared_leaves(search, tally.rows[i]), tally.rows[i])
     return True
 
 
@@ -143,7 +143,7 @@ cdef void find_best_shares(Search* search) noexcept nogil:
         for place in range(span.count):
             add_span(tally, Span(span.rows + place, 1), 1)
             if tally.count > n_offered:
-                offer(search, share_of_leaves(search, span.rows[place]), span.rows[place])
+                offer_row(search, share_of_leaves(search, span.rows[place]), span.rows[place])
                 n_offered += 1
             if key_of(search.best[0]) == WHOLE:
                 return

@@ -7,15 +7,15 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
 from ..base.arrays cimport address, optional_address
-from .index cimport Index, Mates, Span, leaf_rows, weight_of
 from ..base.memory cimport Buffer, release_all, reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
+from .index cimport Index, Mates, Span, leaf_rows, weight_of
 
 import numpy as np
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
 
-cdef double SLACK = 1 - 1e-11  # a sum that should equal a level can be rounded just under it
+cdef double JUST_UNDER = 1 - 1e-11  # a sum that should equal a level can be rounded just under it
 
 cdef enum:
     SORTED_MATES = 20  # in a mean leaf, for each level: more are bisected sooner than sorted
@@ -65,7 +65,7 @@ cdef int sort_mates(const Query* query, Buffer* buffer) except -1 nogil:
     sort_items(items, items + count, count)
     i = 0
     for index in range(query.n_levels):
-        wanted = query.levels[index] * query.n_leaves * SLACK
+        wanted = query.levels[index] * query.n_leaves * JUST_UNDER
         while i == 0 or (passed < wanted and i < count):
             passed += query.leaves[index_of(items[i])].share * weight_of(
                 query.weights, key_of(items[i])
@@ -78,7 +78,7 @@ cdef int sort_mates(const Query* query, Buffer* buffer) except -1 nogil:
 cdef int32_t bisect_mates(const Query* query, double level) noexcept nogil:
     """Halves the range of rows, and each leaf's part of it, in time logarithmic in the leaves."""
     cdef int32_t low = query.leaves[0].rows[0], high = 0, middle
-    cdef double passed, wanted = level * query.n_leaves * SLACK
+    cdef double passed, wanted = level * query.n_leaves * JUST_UNDER
     cdef Py_ssize_t index
     cdef Leaf* leaf
     cdef bint reached

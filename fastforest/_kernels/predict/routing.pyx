@@ -11,33 +11,15 @@ from ..base.arrays cimport address, optional_address
 from ..base.lanes cimport Off, On, bit_length
 from ..base.memory cimport Buffer, release, release_all, reserve
 from ..base.nodes cimport FEATURE_MASK, Node
-from ..categories.orders cimport Codes, OrderIndex, index_orders
-from .sides cimport number_categories, view_tree
 from ..base.table cimport Cells, Table
-from .delivery cimport add_to_lone_row, deliver
+from ..categories.orders cimport Codes, OrderIndex, index_orders
+from .outputs cimport add_to_lone_row, write_outputs
+from .sides cimport number_categories, view_tree
 from .state cimport (
-    IN_PLACE,
-    LEAVES,
-    SUMS,
-    VALUES,
-    Block,
-    Category,
-    Forest,
-    Lanes,
-    Place,
-    Sink,
-    Tree,
-    Walk,
+    IN_PLACE, LEAVES, SUMS, VALUES, Block, Category, Forest, LaneId, Lanes, Output, Tree, Walk,
 )
 from .steps cimport descend, start_lanes
-from .tiles cimport (
-    order_categories,
-    plan_tiles,
-    take_codes,
-    tile_dense,
-    tile_size,
-    tile_stored,
-)
+from .tiles cimport order_categories, plan_tiles, take_codes, tile_dense, tile_size, tile_stored
 
 import numpy as np
 
@@ -47,7 +29,7 @@ cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = 
 cdef enum:
     TREE_BYTES = 1 << 16  # of trees that meet the blocks together; more was 1% slower
     # Prefetching nodes costs a sixth when they are cached, and saves up to half when they are not.
-    CACHED_BYTES = 1 << 20  # a smaller forest stays cached from call to call
+    CACHED_FOREST = 1 << 20  # a smaller forest stays cached from call to call
     WARMED_BYTES = 1 << 13  # of its trees, that one block leaves cached for the next
 
 cdef struct Scratch:
@@ -64,31 +46,31 @@ cdef void walk_block(
     cdef Lanes lanes
     cdef const Tree* trees = walk.forest.trees + first
     cdef Py_ssize_t index
-    cdef bint looks_closer = False
-    cdef Place place = Place(0, 0)
+    cdef bint has_lookups = False
+    cdef LaneId first_id = LaneId(0, 0)
     cdef int steps = max(1, bit_length(trees.splits.count))  # few rows arrive sooner
     lanes.count = 0
     for index in range(n_trees):
-        place.lane = index << walk.row_bits
-        looks_closer |= trees[index].splits.n_exact > 0
-        looks_closer |= trees[index].splits.orders.lookup_at != NULL
+        first_id.lane = index << walk.row_bits
+        has_lookups |= trees[index].splits.n_exact > 0
+        has_lookups |= trees[index].splits.orders.lookup_at != NULL
         if walk.forest.n_categories:
-            place.row = place.lane * walk.row_bytes
-            order_categories(walk, block, &trees[index], block.tile + place.lane)
-        start_lanes(walk, block, first + index, place, &lanes)
-    if looks_closer:
+            first_id.row = first_id.lane * walk.row_bytes
+            order_categories(walk, block, &trees[index], block.tile + first_id.lane)
+        start_lanes(walk, block, first + index, first_id, &lanes)
+    if has_lookups:
         descend(walk, block, trees, &lanes, steps, <const On*>NULL)
     else:
         descend(walk, block, trees, &lanes, steps, <const Off*>NULL)
-    if walk.stop - walk.start == 1 and walk.sink == SUMS and walk.in_bag == NULL:
+    if walk.stop - walk.start == 1 and walk.output == SUMS and walk.in_bag == NULL:
         add_to_lone_row(walk, trees, n_trees, lanes.ends)
         return
     for index in range(n_trees):
-        deliver(walk, block, first + index, lanes.ends + (index << walk.row_bits))
+        write_outputs(walk, block, first + index, lanes.ends + (index << walk.row_bits))
 
 
 cdef void walk_blocks(Walk* walk, const Block* blocks, Py_ssize_t n_blocks) noexcept nogil:
-    """Trees that fit the cache between them meet every block before the next ones do."""
+    """Takes as many trees as fit the cache, and walks every block through them before going on."""
     cdef const Forest* forest = walk.forest
     cdef Py_ssize_t start = 0, stop, first, index, size, together = walk.together
     while start < forest.n_trees:
@@ -135,8 +117,9 @@ cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
             filled += 1
             start += n_rows
         walk_blocks(walk, blocks, filled)
-        for index in range(filled if walk.cells.starts != NULL else 0):
-            tile_stored(walk, &blocks[index], True)
+        if walk.cells.starts != NULL:
+            for index in range(filled):
+                tile_stored(walk, &blocks[index], True)
     return 0
 
 
@@ -176,7 +159,7 @@ cdef class Router:
                 view.splits.nodes = &LONE_LEAF
         forest.n_used = forest.n_columns
         n_nodes = sum([len(tree.nodes) for tree in trees])
-        forest.is_large = n_nodes * sizeof(Node) > CACHED_BYTES
+        forest.is_large = n_nodes * sizeof(Node) > CACHED_FOREST
         if n_nodes < forest.n_columns:
             features = [tree.nodes["feature"] & FEATURE_MASK for tree in trees]
             used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)
@@ -210,19 +193,19 @@ cdef class Router:
         self.run(table, start, stop, LEAVES, out, in_bag)
 
     cdef void* run(
-        self, Table table, Py_ssize_t start, Py_ssize_t stop, Sink sink, out, in_bag
+        self, Table table, Py_ssize_t start, Py_ssize_t stop, Output output, out, in_bag
     ) except NULL:
         cdef const Cells* cells = &table.cells
-        cdef Py_ssize_t size = (stop - start) * (1 if sink == SUMS else self.forest.n_trees)
+        cdef Py_ssize_t size = (stop - start) * (1 if output == SUMS else self.forest.n_trees)
         cdef Walk walk
         cdef Scratch scratch
-        walk.forest, walk.cells, walk.sink = &self.forest, cells, sink
+        walk.forest, walk.cells, walk.output = &self.forest, cells, output
         walk.start, walk.stop = start, stop
         if cells.n_columns != self.forest.n_columns or not 0 <= start < stop <= cells.n_rows:
             raise ValueError("the table does not fit the trees")
         if cells.starts != NULL and (self.forest.n_categories or not cells.by_rows):
             raise ValueError("a sparse table must be stored by rows, and hold no categories")
-        if sink == LEAVES:
+        if output == LEAVES:
             walk.out = address(out, INT32, size)
         else:
             walk.out = address(out, FLOAT64, size * self.forest.width)

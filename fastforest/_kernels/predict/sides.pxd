@@ -3,18 +3,12 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from ..base.lanes cimport word_at
 from ..base.nodes cimport (
-    FEATURE_MASK,
-    REORDERED_BIT,
-    ExactThreshold,
-    Node,
-    exceeds,
-    goes_right,
-    needs_closer_look,
+    FEATURE_MASK, REORDERED_BIT, ExactThreshold, Node, exceeds, goes_right, needs_lookup,
 )
-from ..categories.orders cimport Codes, OrderIndex, Orders, first_place, reordered_side
 from ..base.table cimport Cells, code_of, exact_cell
+from ..categories.orders cimport Codes, OrderIndex, Orders, first_place, reordered_side
 
-cdef struct Source:
+cdef struct CellSource:  # reads any cell of a table quickly
     const Cells* cells
     const float* matrix  # the cells rounded, row by row; NULL if they are sparse
     const uint8_t* marks  # sparse: a bit for each stored cell, at its column modulo 2**mark_bits
@@ -36,7 +30,7 @@ cdef struct Leaves:
 
 
 cdef class Reader:
-    cdef Source source
+    cdef CellSource source
     cdef object kept
 
 
@@ -44,11 +38,11 @@ cdef object number_categories(n_codes)
 cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) except -1
 
 
-cdef inline size_t mark_of(const Source* source, size_t row, size_t column) noexcept nogil:
+cdef inline size_t mark_of(const CellSource* source, size_t row, size_t column) noexcept nogil:
     return (row << source.mark_bits) + (column & ((<size_t>1 << source.mark_bits) - 1))
 
 
-cdef inline float sparse_cell(const Source* source, size_t row, size_t column) noexcept nogil:
+cdef inline float sparse_cell(const CellSource* source, size_t row, size_t column) noexcept nogil:
     cdef size_t mark = mark_of(source, row, column)
     if source.marks[mark >> 3] >> (mark & 7) & 1:
         return <float>exact_cell(source.cells, row, column).value
@@ -56,7 +50,7 @@ cdef inline float sparse_cell(const Source* source, size_t row, size_t column) n
 
 
 cdef inline float place_of(const Splits* splits, Codes codes, float code) noexcept nogil:
-    """In the first order of a column that the tree splits on."""
+    """A code's place in its column's first order. The tree must split on that column."""
     return first_place(&splits.orders.lookups[codes.category], code_of(code, codes.count))
 
 
@@ -76,19 +70,19 @@ cdef inline uint32_t exact_side(
     return exceeds(exact_cell(cells, row, node.feature & FEATURE_MASK), exact.threshold)
 
 
-cdef inline uint32_t closer_side(
+cdef inline uint32_t looked_up_side(
     const Cells* cells, const Splits* splits, const Node* node, float value, Py_ssize_t row
 ) noexcept nogil:
-    """1 for right, where `needs_closer_look`."""
+    """1 for right, where `needs_lookup`."""
     if node.feature >> REORDERED_BIT & 1:
         return reordered_side(&splits.orders, word_at(<const uint8_t*>&node.threshold), value)
     return exact_side(cells, splits, node, row)
 
 
 cdef inline uint32_t side_of(
-    const Source* source, const Splits* splits, const Node* node, float value, Py_ssize_t row
+    const CellSource* source, const Splits* splits, const Node* node, float value, Py_ssize_t row
 ) noexcept nogil:
     """1 for right. `value` is the row's cell, rounded or as its place in the first order."""
-    if needs_closer_look(node, value):
-        return closer_side(source.cells, splits, node, value, row)
+    if needs_lookup(node, value):
+        return looked_up_side(source.cells, splits, node, value, row)
     return goes_right(node, value)

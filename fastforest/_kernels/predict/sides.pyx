@@ -17,7 +17,7 @@ cdef class Reader:
     """A dense table with its float32 `matrix`, or a table stored by sparse rows with None."""
 
     def __cinit__(self, Table table not None, n_codes, matrix):
-        cdef Source* source = &self.source
+        cdef CellSource* source = &self.source
         cdef const Cells* cells = &table.cells
         if cells.n_columns != len(n_codes) or (matrix is None) != cells.by_rows:
             raise ValueError("the table does not fit the trees")
@@ -53,7 +53,7 @@ cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) excep
     return 0
 
 
-cdef object mark_cells(Source* source):
+cdef object mark_cells(CellSource* source):
     cdef const Cells* cells = source.cells
     cdef Py_ssize_t row
     cdef int64_t entry
@@ -88,7 +88,7 @@ def round_rows(Table table not None, Py_ssize_t start, Py_ssize_t stop, out):
 
 def fill_tiles(Reader reader not None, Py_ssize_t start, Py_ssize_t stop, tiles):
     """Copies rows into float32 `tiles`, blocks x columns x the rows of a block."""
-    cdef const Source* source = &reader.source
+    cdef const CellSource* source = &reader.source
     cdef Py_ssize_t width = source.n_columns, block_rows = tiles.shape[2], i, column
     cdef float* out = <float*>address(tiles, np.float32, len(tiles) * width * block_rows)
     if not 0 <= start <= stop <= min(source.cells.n_rows, start + len(tiles) * block_rows):

@@ -2,36 +2,22 @@
 from libc.stdint cimport int32_t, uint8_t, uintptr_t
 
 from ..base.lanes cimport (
-    BATCH,
-    LANES,
-    PADDING,
-    On,
-    advance_pointers,
-    all_ints,
-    as_floats,
-    floats,
-    gather_words,
-    ints,
-    ints_if_equal,
-    lowest_bit,
-    prefetch,
-    stay_scalar,
-    switch,
-    transpose_records,
+    BATCH, LANES, PADDING, On, advance_pointers, all_ints, as_floats, floats, gather_words, ints,
+    ints_if_equal, lowest_bit, prefetch, stay_scalar, switch, transpose_records,
 )
-from ..base.nodes cimport Node, Nodes, lanes_going_right, lanes_needing_closer_looks, lanes_steps
-from .sides cimport closer_side
-from .state cimport MAX_LANES, Block, Lanes, Place, Tree, Walk
+from ..base.nodes cimport Node, Nodes, lanes_going_right, lanes_needing_lookups, lanes_steps
+from .sides cimport looked_up_side
+from .state cimport MAX_LANES, Block, LaneId, Lanes, Tree, Walk
 from .zeros cimport WORD_BITS, follow_zeros
 
 cdef enum:
     LATER_STEPS = 3  # between two looks at which lanes have arrived; 4 was 2% slower, and 6 was 6%
     LAG = 32  # lanes between a step and its prefetch, which would otherwise wait for it
-    MOVING = 2  # in a lane's mark, above its last side
+    MOVING = 2  # a bit of a lane's mark
 
 
 cdef inline void start_lanes(
-    const Walk* walk, const Block* block, Py_ssize_t tree, Place first, Lanes* lanes
+    const Walk* walk, const Block* block, Py_ssize_t tree, LaneId first, Lanes* lanes
 ) noexcept nogil:
     """Puts a block's rows at a tree's root, less those in its bag."""
     cdef const Node* root = walk.forest.trees[tree].splits.nodes
@@ -47,20 +33,20 @@ cdef inline void start_lanes(
             starts[row] = root
     if in_bag == NULL:
         for row in range(n_rows):
-            lanes.places[count + row] = first
-            first = Place(first.row + row_bytes, first.lane + 1)
+            lanes.ids[count + row] = first
+            first = LaneId(first.row + row_bytes, first.lane + 1)
         lanes.count += n_rows
         return
     in_bag += tree * walk.bag_bytes
     for row in range(n_rows):
         bit = block.start - walk.start + row
-        lanes.nodes[count], lanes.places[count], lanes.ends[first.lane] = starts[row], first, 0
-        first = Place(first.row + row_bytes, first.lane + 1)
+        lanes.nodes[count], lanes.ids[count], lanes.ends[first.lane] = starts[row], first, 0
+        first = LaneId(first.row + row_bytes, first.lane + 1)
         count += ~in_bag[bit >> 3] >> (bit & 7) & 1
     lanes.count = count
 
 
-cdef inline ints look_closer(
+cdef inline ints look_up_sides(
     const Walk* walk, const Block* block, const Tree* trees, const Lanes* lanes, Py_ssize_t first,
     unsigned unsure, floats values, ints right,
 ) noexcept nogil:
@@ -69,9 +55,9 @@ cdef inline ints look_closer(
     while unsure:
         at = lowest_bit(unsure)
         unsure &= unsure - 1
-        lane = lanes.places[first + at].lane
+        lane = lanes.ids[first + at].lane
         if lane < MAX_LANES:
-            (<int32_t*>&right)[at] = -closer_side(
+            (<int32_t*>&right)[at] = -looked_up_side(
                 walk.cells, &trees[lane >> walk.row_bits].splits, lanes.nodes[first + at],
                 (<float*>&values)[at], block.start + (lane & ((1 << walk.row_bits) - 1)),
             )
@@ -85,10 +71,10 @@ cdef inline void prefetch_nodes(const Lanes* lanes, Py_ssize_t first) noexcept n
 
 
 cdef inline void take_step(
-    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint looks_closer,
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, bint has_lookups,
     bint marks,
 ) noexcept nogil:
-    """A lane above its leaf stays where it is, so no branch or store waits for a comparison."""
+    """Moves each lane to a child. One that has arrived steps by 0, so there is no branch."""
     cdef const uint8_t* tile = <const uint8_t*>block.tile
     cdef int column_bits = walk.column_bits  # enough to shift a feature's flags out
     cdef Py_ssize_t first = 0, count = lanes.count, i
@@ -101,13 +87,13 @@ cdef inline void take_step(
     while first < count:
         transpose_records(<const void**>lanes.nodes + first, <ints*>&nodes)
         for i in range(LANES):
-            cells[i] = lanes.places[first + i].row + (lanes.nodes[first + i].feature << column_bits)
+            cells[i] = lanes.ids[first + i].row + (lanes.nodes[first + i].feature << column_bits)
             stay_scalar()
         values = as_floats(gather_words(tile, cells, 1, 1))
         right = lanes_going_right(&nodes, values)
-        unsure = lanes_needing_closer_looks(&nodes, values) if looks_closer else 0
+        unsure = lanes_needing_lookups(&nodes, values) if has_lookups else 0
         if unsure:
-            right = look_closer(walk, block, trees, lanes, first, unsure, values, right)
+            right = look_up_sides(walk, block, trees, lanes, first, unsure, values, right)
         steps = lanes_steps(&nodes, right)
         advance_pointers(lanes.nodes + first, steps)
         if marks:
@@ -126,7 +112,7 @@ cdef inline void take_step(
 cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
     """Notes where each lane is, and keeps the moving ones."""
     cdef const Node* nodes[BATCH]
-    cdef Place places[BATCH]
+    cdef LaneId ids[BATCH]
     cdef size_t marks[BATCH]
     cdef Py_ssize_t start = 0, kept = 0, count = lanes.count, i
     for i in range(count, count + BATCH):
@@ -134,11 +120,11 @@ cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
     while start < count:
         for i in range(BATCH):
             nodes[i] = lanes.nodes[start + i]
-            places[i] = lanes.places[start + i]
+            ids[i] = lanes.ids[start + i]
             marks[i] = lanes.marks[start + i]
         for i in range(BATCH):
-            lanes.ends[places[i].lane] = <uintptr_t>nodes[i] + (marks[i] & 1)
-            lanes.nodes[kept], lanes.places[kept] = nodes[i], places[i]
+            lanes.ends[ids[i].lane] = <uintptr_t>nodes[i] + (marks[i] & 1)
+            lanes.nodes[kept], lanes.ids[kept] = nodes[i], ids[i]
             kept += marks[i] // MOVING
         start += BATCH
     lanes.count = kept
@@ -146,14 +132,14 @@ cdef inline void drop_arrivals(Lanes* lanes) noexcept nogil:
 
 cdef inline void descend(
     const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int steps,
-    const switch* looks_closer,
+    const switch* has_lookups,
 ) noexcept nogil:
-    """Until all have arrived. The first look comes after `steps`."""
+    """Steps until all lanes have arrived. Arrivals are first dropped after `steps` steps."""
     cdef Py_ssize_t i, _
     cdef int later_steps = min(<int>LATER_STEPS, 1 + steps // 2)
     while lanes.count:
         for i in range(lanes.count, lanes.count + PADDING):  # spare lanes fill the last vector
-            lanes.nodes[i], lanes.places[i] = trees.splits.nodes, Place(0, MAX_LANES)
+            lanes.nodes[i], lanes.ids[i] = trees.splits.nodes, LaneId(0, MAX_LANES)
         for _ in range(steps - 1):
             take_step(walk, block, trees, lanes, switch is On, False)
         take_step(walk, block, trees, lanes, switch is On, True)

@@ -2,21 +2,11 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from ..base.lanes cimport bit_length
+from ..base.table cimport FLOAT32, Cells, Column, code_of, column_at, read_values
 from ..categories.orders cimport Lookup, first_place
 from .sides cimport splits_on
-from ..base.table cimport FLOAT32, Cells, Column, code_of, column_at, read_values
 from .state cimport (
-    BY_COLUMNS,
-    BY_ROWS,
-    IN_PLACE,
-    MAX_LANES,
-
-    LANE_BITS,
-    Block,
-    Category,
-    Forest,
-    Layout,
-    Tree,
+    BY_COLUMNS, BY_ROWS, IN_PLACE, LANE_BITS, MAX_LANES, Block, Category, Forest, TileLayout, Tree,
     Walk,
 )
 
@@ -27,11 +17,11 @@ cdef enum:
     WIDE_COLUMNS = 64
     WIDE_BUDGET = 1 << 17
     MIN_WIDE_ROWS = 32
-    FEW_ROWS = 4  # are always read along the row, which saves a call for each column
+    ROW_WISE = 4  # are always read along the row, which saves a call for each column
     CELL_BITS = 2  # a float32 has four bytes
 
 
-cdef inline Layout choose_layout(const Walk* walk) noexcept nogil:
+cdef inline TileLayout choose_layout(const Walk* walk) noexcept nogil:
     """A tile runs the way the table does. Categories need columns, which each tree rewrites."""
     cdef const Cells* cells = walk.cells
     if cells.starts != NULL or cells.columns != NULL or walk.forest.n_categories:
@@ -42,7 +32,7 @@ cdef inline Layout choose_layout(const Walk* walk) noexcept nogil:
     ):
         return IN_PLACE
     if walk.forest.used == NULL and (
-        cells.column_stride <= cells.first.stride or walk.stop - walk.start <= FEW_ROWS
+        cells.column_stride <= cells.first.stride or walk.stop - walk.start <= ROW_WISE
     ):
         return BY_ROWS
     return BY_COLUMNS
@@ -125,10 +115,11 @@ cdef inline void take_codes(const Walk* walk, Block* block) noexcept nogil:
         values = tile_column(walk, block.tile, category.column)
         for i in range(block.count):
             block.codes[index * n_rows + i] = code_of(values[i], category.n_codes)
-    for index in range(walk.forest.n_columns if walk.together > 1 else 0):
-        values = tile_column(walk, block.tile, index)
-        for i in range(n_rows, n_rows * walk.together):
-            values[i] = values[i & (n_rows - 1)]
+    if walk.together > 1:
+        for index in range(walk.forest.n_columns):
+            values = tile_column(walk, block.tile, index)
+            for i in range(n_rows, n_rows * walk.together):
+                values[i] = values[i & (n_rows - 1)]
 
 
 cdef inline void order_categories(

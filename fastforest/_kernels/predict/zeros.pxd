@@ -3,13 +3,7 @@ from libc.stdint cimport uint32_t
 
 from ..base.lanes cimport LANES, all_floats, all_ints, floats, ints_equal, lowest_bit
 from ..base.nodes cimport (
-    EXACT_BIT,
-    FEATURE_MASK,
-    Node,
-    Nodes,
-    goes_right,
-    lanes_going_right,
-    lanes_needing_closer_looks,
+    EXACT_BIT, FEATURE_MASK, Node, Nodes, goes_right, lanes_going_right, lanes_needing_lookups,
 )
 from .state cimport MAX_LANES, Block, Walk
 from .tiles cimport tile_column
@@ -29,8 +23,9 @@ cdef inline uint32_t rows_leaving(const Node* node, int side, const floats* valu
     nodes.thresholds, nodes.features = all_floats(node.threshold), all_ints(node.feature)
     for i in range(WORD // LANES):
         rows |= ints_equal(lanes_going_right(&nodes, values[i]), all_ints(side - 1)) << (i * LANES)
-    for i in range(WORD // LANES if node.feature >> EXACT_BIT & 1 else 0):
-        rows |= lanes_needing_closer_looks(&nodes, values[i]) << (i * LANES)
+    if node.feature >> EXACT_BIT & 1:
+        for i in range(WORD // LANES):
+            rows |= lanes_needing_lookups(&nodes, values[i]) << (i * LANES)
     return rows
 
 

@@ -1,8 +1,8 @@
 """Absolute error: the loss of every prefix and suffix of the rows, around its weighted median.
 
-Rows sit on a ladder in target order. With even weights they are taken off one by one, and the
-median moves a few rungs each time. With uneven ones it could cross the whole ladder, so a
-Fenwick tree finds it instead. Either way a feature costs n log n at most.
+The node's targets are sorted once. With even weights, rows are removed one by one from a linked
+list of them, and the median moves a few places each time. With uneven weights it could move any
+distance, so a Fenwick tree finds it instead. Either way a feature costs n log n at most.
 """
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
@@ -10,20 +10,22 @@ from libc.string cimport memset
 from ..base.lanes cimport all_doubles, bit_length, doubles, lane
 from ..base.memory cimport reserve
 from ..base.sorting cimport index_of, item, key_of, sort_by_value
-from .criteria cimport DOUBLE_TIE_BITS, monotonic_margin, offer
+from ..node.state cimport (
+    Candidate, NodeStats, Row, Workspace, borrow_items, deviation, target_of, weight_of,
+)
+from .criteria cimport DOUBLE_TIE_BITS, monotonic_margin, offer_cut
 from .scan cimport ends_key, sorted_rows
-from .state cimport Row, Slot, Summary, Workspace, deviation, target_of, weight_of
 
 cdef enum:
     EVEN_WEIGHTS = 16  # the mean weight over the lightest, which bounds the median's mean move
 
-cdef struct Rung:  # numbered from 1
+cdef struct Target:  # in sorted order, with ranks from 1
     double target, weight
 
-cdef struct Link:
+cdef struct Neighbours:  # in the linked list
     int32_t below, above
 
-cdef struct Partial:  # a node of the Fenwick tree
+cdef struct Sums:  # of some targets, such as those under a node of the Fenwick tree
     double weight, total
 
 cdef struct Side:  # of a cut
@@ -33,7 +35,7 @@ cdef struct Side:  # of a cut
 cdef inline uint64_t* sort_by_target(
     Workspace* work, const Row* rows, Py_ssize_t count, int output
 ) except NULL nogil:
-    cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 3 * count * sizeof(uint64_t))
+    cdef uint64_t* items = borrow_items(work, 3 * count)
     cdef double* targets = <double*>(items + 2 * count)
     cdef Py_ssize_t i
     for i in range(count):
@@ -42,85 +44,86 @@ cdef inline uint64_t* sort_by_target(
     return items
 
 
-cdef inline int build_ladders(Workspace* work) except -1 nogil:
-    """For each output: the rungs, then the rung of each row."""
-    cdef const Summary* node = &work.node
+cdef inline int sort_targets(Workspace* work) except -1 nogil:
+    """Stores, for each output, the sorted targets and then each row's rank."""
+    cdef const NodeStats* node = &work.node
     cdef Py_ssize_t i
     cdef const Row* row
     cdef uint64_t* items
-    cdef Rung* rungs
+    cdef Target* targets
     cdef int output
-    work.ladders = reserve(&work.buffers.ladders, node.n_sums * ladder_size(node) * sizeof(Rung))
+    cdef size_t size = node.n_sums * sorted_size(node) * sizeof(Target)
+    work.sorted_targets = reserve(&work.buffers.sorted_targets, size)
     for output in range(node.n_sums):
-        rungs = <Rung*>work.ladders + output * ladder_size(node)
+        targets = <Target*>work.sorted_targets + output * sorted_size(node)
         items = sort_by_target(work, node.rows, node.size, output)
-        rungs[0] = rungs[node.size + 1] = Rung(0, 0)
+        targets[0] = targets[node.size + 1] = Target(0, 0)
         for i in range(node.size):
             row = &node.rows[index_of(items[i])]
-            rungs[i + 1] = Rung(deviation(work, row, output), weight_of(work, row))
-            (<int32_t*>(rungs + node.size + 2))[index_of(items[i])] = i + 1
+            targets[i + 1] = Target(deviation(work, row, output), weight_of(work, row))
+            (<int32_t*>(targets + node.size + 2))[index_of(items[i])] = i + 1
     return 0
 
 
-cdef inline Py_ssize_t ladder_size(const Summary* node) noexcept nogil:
+cdef inline Py_ssize_t sorted_size(const NodeStats* node) noexcept nogil:
     return node.size + node.size // 4 + 3
 
 
-cdef inline double loss_around(double median, Partial below, Partial whole) noexcept nogil:
+cdef inline double loss_around(double median, Sums below, Sums whole) noexcept nogil:
     return median * (2 * below.weight - whole.weight) + whole.total - 2 * below.total
 
 
 cdef inline void shrink_side(
-    const Rung* rungs, const int32_t* steps, Py_ssize_t count, Link* links, Side* sides,
+    const Target* targets, const int32_t* ranks, Py_ssize_t count, Neighbours* links, Side* sides,
     Py_ssize_t step,
 ) noexcept nogil:
-    """Adds to sides[i * step] the loss of steps[:i + 1], by removing them from the last."""
-    cdef Partial whole = Partial(0, 0), below = Partial(0, 0)
+    """Adds to sides[i * step] the loss of the first i + 1 rows, removing rows from the end."""
+    cdef Sums whole = Sums(0, 0), below = Sums(0, 0)
     cdef int32_t median = 1, gone
     cdef Py_ssize_t i
     cdef double weight
-    cdef Link link
+    cdef Neighbours link
     for i in range(count + 2):
-        links[i] = Link(i - 1, i + 1)
-        whole.weight += rungs[i].weight
-        whole.total += rungs[i].weight * rungs[i].target
+        links[i] = Neighbours(i - 1, i + 1)
+        whole.weight += targets[i].weight
+        whole.total += targets[i].weight * targets[i].target
     for i in range(count - 1, -1, -1):
-        while 2 * (below.weight + rungs[median].weight) < whole.weight or median == 0:
-            below.weight += rungs[median].weight
-            below.total += rungs[median].weight * rungs[median].target
+        while 2 * (below.weight + targets[median].weight) < whole.weight or median == 0:
+            below.weight += targets[median].weight
+            below.total += targets[median].weight * targets[median].target
             median = links[median].above
         while 2 * below.weight >= whole.weight:
             median = links[median].below
-            below.weight -= rungs[median].weight
-            below.total -= rungs[median].weight * rungs[median].target
-        note_side(&sides[i * step], rungs, median, links[median].above, below, whole)
-        gone = steps[i * step]
-        link, weight = links[gone], rungs[gone].weight
+            below.weight -= targets[median].weight
+            below.total -= targets[median].weight * targets[median].target
+        note_side(&sides[i * step], targets, median, links[median].above, below, whole)
+        gone = ranks[i * step]
+        link, weight = links[gone], targets[gone].weight
         links[link.below].above, links[link.above].below = link.above, link.below
         whole.weight -= weight
-        whole.total -= weight * rungs[gone].target
+        whole.total -= weight * targets[gone].target
         weight *= gone < median
         below.weight -= weight
-        below.total -= weight * rungs[gone].target
+        below.total -= weight * targets[gone].target
         median = link.above if gone == median else median
 
 
 cdef inline void note_side(
-    Side* side, const Rung* rungs, int32_t median, int32_t above, Partial below, Partial whole
+    Side* side, const Target* targets, int32_t median, int32_t above, Sums below, Sums whole
 ) noexcept nogil:
-    """A median that leaves just half the weight above it lies midway to the next rung."""
-    cdef bint is_even = 2 * (below.weight + rungs[median].weight) == whole.weight
-    side.loss += loss_around(rungs[median].target, below, whole)
+    """A median that leaves just half the weight above it lies midway to the next target."""
+    cdef bint is_even = 2 * (below.weight + targets[median].weight) == whole.weight
+    side.loss += loss_around(targets[median].target, below, whole)
     side.weight = whole.weight
-    side.median = (rungs[median].target + rungs[above if is_even else median].target) / 2
+    side.median = (targets[median].target + targets[above if is_even else median].target) / 2
 
 
-cdef inline int32_t descend(
-    const Partial* tree, Py_ssize_t count, double weight, Partial* below
+cdef inline int32_t find_by_weight(
+    const Sums* tree, Py_ssize_t count, double weight, Sums* below
 ) noexcept nogil:
-    """The first rung at which the running weight reaches `weight`, and the sums before it."""
+    """The first rank at which the running weight reaches `weight`, and the sums before it."""
     cdef Py_ssize_t at = 0, span = 1 << (bit_length(count) - 1)
-    below[0] = Partial(0, 0)
+    below[0] = Sums(0, 0)
     while span:
         if at + span < count and below.weight + tree[at + span].weight < weight:
             at += span
@@ -131,61 +134,63 @@ cdef inline int32_t descend(
 
 
 cdef inline void grow_side(
-    const Rung* rungs, const int32_t* steps, Py_ssize_t count, Partial* tree, Side* sides,
+    const Target* targets, const int32_t* ranks, Py_ssize_t count, Sums* tree, Side* sides,
     Py_ssize_t step,
 ) noexcept nogil:
     """As `shrink_side`, by adding rows to a Fenwick tree."""
-    cdef Partial whole = Partial(0, 0), below, beyond
+    cdef Sums whole = Sums(0, 0), below, beyond
     cdef Py_ssize_t i, at
     cdef int32_t median, above
-    cdef Rung rung
-    memset(tree, 0, (count + 1) * sizeof(Partial))
+    cdef Target added
+    memset(tree, 0, (count + 1) * sizeof(Sums))
     for i in range(count):
-        at = steps[i * step]
-        rung = rungs[at]
-        whole.weight += rung.weight
-        whole.total += rung.weight * rung.target
+        at = ranks[i * step]
+        added = targets[at]
+        whole.weight += added.weight
+        whole.total += added.weight * added.target
         while at <= count:
-            tree[at].weight += rung.weight
-            tree[at].total += rung.weight * rung.target
+            tree[at].weight += added.weight
+            tree[at].total += added.weight * added.target
             at += at & -at
-        above = median = descend(tree, count, whole.weight / 2, &below)
-        if 2 * (below.weight + rungs[median].weight) == whole.weight:
-            above = descend(tree, count, whole.weight / 2 * (1 + 2.0**-52), &beyond)
-        note_side(&sides[i * step], rungs, median, above, below, whole)
+        above = median = find_by_weight(tree, count, whole.weight / 2, &below)
+        if 2 * (below.weight + targets[median].weight) == whole.weight:
+            above = find_by_weight(tree, count, whole.weight / 2 * (1 + 2.0**-52), &beyond)
+        note_side(&sides[i * step], targets, median, above, below, whole)
 
 
-cdef inline int search_absolute(Workspace* work, const Slot* slot) except -1 nogil:
-    cdef const Summary* node = &work.node
+cdef inline int search_absolute(Workspace* work, const Candidate* candidate) except -1 nogil:
+    cdef const NodeStats* node = &work.node
     cdef Py_ssize_t count = node.size, i
-    cdef const uint64_t* items = sorted_rows(work, slot)
+    cdef const uint64_t* items = sorted_rows(work, candidate)
     cdef Side* lefts = <Side*>reserve(
-        &work.buffers.scan, (count + 2) * (2 * sizeof(Side) + sizeof(Partial) + sizeof(int32_t))
+        &work.buffers.sides, (count + 2) * (2 * sizeof(Side) + sizeof(Sums) + sizeof(int32_t))
     )
     cdef Side* rights = lefts + count  # rights[i] is rows i and above; lefts[i], i and below
-    cdef Partial* scratch = <Partial*>(rights + count)
-    cdef int32_t* steps = <int32_t*>(scratch + count + 2)
-    cdef const Rung* rungs
+    cdef Sums* room = <Sums*>(rights + count)
+    cdef int32_t* ranks = <int32_t*>(room + count + 2)
+    cdef Neighbours* links = <Neighbours*>room
+    cdef const Target* targets
     cdef int output
     memset(lefts, 0, 2 * count * sizeof(Side))
     for output in range(node.n_sums):
-        rungs = <const Rung*>work.ladders + output * ladder_size(node)
+        targets = <const Target*>work.sorted_targets + output * sorted_size(node)
         for i in range(count):
-            steps[i] = (<const int32_t*>(rungs + count + 2))[index_of(items[i])]
+            ranks[i] = (<const int32_t*>(targets + count + 2))[index_of(items[i])]
         if node.weight <= EVEN_WEIGHTS * node.lightest * count:
-            shrink_side(rungs, steps, count, <Link*>scratch, lefts, 1)
-            shrink_side(rungs, steps + count - 1, count, <Link*>scratch, rights + count - 1, -1)
+            shrink_side(targets, ranks, count, links, lefts, 1)
+            shrink_side(targets, ranks + count - 1, count, links, rights + count - 1, -1)
         else:
-            grow_side(rungs, steps, count, scratch, lefts, 1)
-            grow_side(rungs, steps + count - 1, count, scratch, rights + count - 1, -1)
-    offer_sides(work, slot, items, lefts, rights)
+            grow_side(targets, ranks, count, room, lefts, 1)
+            grow_side(targets, ranks + count - 1, count, room, rights + count - 1, -1)
+    offer_sides(work, candidate, items, lefts, rights)
     return 0
 
 
 cdef inline void offer_sides(
-    Workspace* work, const Slot* slot, const uint64_t* items, const Side* lefts, const Side* rights
+    Workspace* work, const Candidate* candidate, const uint64_t* items, const Side* lefts,
+    const Side* rights,
 ) noexcept nogil:
-    cdef const Summary* node = &work.node
+    cdef const NodeStats* node = &work.node
     cdef Py_ssize_t least = work.problem.rules.min_samples_leaf, i
     cdef double gain, loss = rights[0].loss
     cdef doubles margin
@@ -202,4 +207,4 @@ cdef inline void offer_sides(
             )
             if lane(&margin, 0) <= 0:
                 continue
-        offer(work, slot, key_of(items[i]), gain, DOUBLE_TIE_BITS)
+        offer_cut(work, candidate, key_of(items[i]), gain, DOUBLE_TIE_BITS)

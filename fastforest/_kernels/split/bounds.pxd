@@ -1,36 +1,29 @@
 """What makes a histogram exact: bound the gain inside each bin, and search where it could win.
 
-Moving a bin's rows to the left changes the imbalance. It rises by at most the sum of the rows
-that raise it, so inside the bin it stays between (first edge + rise) and (last edge - rise).
+Moving a bin's rows to the left one by one changes the imbalance (see criteria.pxd). The bin's rise
+is the sum of the changes that are positive. So inside the bin the imbalance is at most its value
+at the first edge + the rise, and at least its value at the last edge - the rise.
 The divisor, left weight * right weight, is concave, so it is least at one end of the bin.
 """
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from ..base.lanes cimport (
-    LANES,
-    WIDE_LANES,
-    all_doubles,
-    all_ints,
-    at_least,
-    doubles,
-    ints,
-    ints_at_least,
-    lane,
-    larger,
-    lowest_bit,
-    smaller,
+    LANES, WIDE_LANES, all_doubles, all_ints, at_least, doubles, ints, ints_at_least, lane, larger,
+    lowest_bit, smaller,
 )
-from ..base.memory cimport extend, reserve
+from ..base.memory cimport extend
 from ..base.sorting cimport item, key_of, sort_items
+from ..node.state cimport (
+    NONE, ROWS, SUMS, WEIGHT, Candidate, NodeStats, Range, Workspace, borrow_items,
+)
 from .criteria cimport imbalance
 from .filling cimport CHUNK, stream_keys
 from .histogram cimport Histograms, edge_key
 from .scan cimport Scan, open_scan, scan_items
-from .state cimport NONE, ROWS, SUMS, WEIGHT, Range, Slot, Summary, Workspace
 
 cdef enum:
-    MAX_DOUBTS = 6  # each costs a pass over the keys, so further ones join the last
+    MAX_RUNS = 6  # of candidate bins; each costs a pass over the keys, so the rest join the last
 
 
 cdef inline doubles vector_at(const double* address) noexcept nogil:
@@ -38,7 +31,7 @@ cdef inline doubles vector_at(const double* address) noexcept nogil:
 
 
 cdef inline doubles bound_imbalance(
-    const Summary* node, const Histograms* bins, const double* edges
+    const NodeStats* node, const Histograms* bins, const double* edges
 ) noexcept nogil:
     """For a vector of bins, the most that the squared imbalances can add up to inside each."""
     cdef doubles weight = all_doubles(node.weight), bound = all_doubles(0)
@@ -65,12 +58,12 @@ cdef inline doubles bound_imbalance(
 cdef inline bint could_hold_best(
     const Workspace* work, const Histograms* bins, const double* edge, double bound
 ) noexcept nogil:
-    """Closer looks at one bin: the limit on rows, and a bound that is tight at the node's ends.
+    """Two more tests of a candidate bin: `min_samples_leaf`, and a better bound near the ends.
 
     No row moves the imbalance by more than its reach for each unit of its weight, so a side
     weighs at least imbalance / reach.
     """
-    cdef const Summary* node = &work.node
+    cdef const NodeStats* node = &work.node
     cdef const double* rows = edge + ROWS * bins.stride
     if node.counts_rows and min(rows[1], node.size - rows[0]) < node.least_rows + 1:
         return False
@@ -82,18 +75,18 @@ cdef inline bint could_hold_best(
     return bound >= work.best.floor * divisor
 
 
-cdef inline int bound_bins(
-    const Workspace* work, const Histograms* bins, const Slot* slot, Range* doubts
+cdef inline int find_candidate_bins(
+    const Workspace* work, const Histograms* bins, const Candidate* candidate, Range* runs
 ) noexcept nogil:
     """Lists the runs of bins that could hide a cut as good as the best, and returns how many."""
-    cdef const Summary* node = &work.node
-    cdef const double* edges = bins.table + WEIGHT * bins.stride + slot.first_edge
+    cdef const NodeStats* node = &work.node
+    cdef const double* edges = bins.table + WEIGHT * bins.stride + candidate.first_edge
     cdef doubles weight = all_doubles(node.weight), lightest = all_doubles(node.lightest)
     cdef doubles floor = all_doubles(work.best.floor), first, last, bound
     cdef Py_ssize_t start = 0, at
     cdef unsigned hits
-    cdef int n_doubts = 0
-    while start < slot.n_bins:
+    cdef int n_runs = 0
+    while start < candidate.n_bins:
         first, last = vector_at(edges + start) + lightest, vector_at(edges + start + 1) - lightest
         bound = bound_imbalance(node, bins, edges + start)
         hits = at_least(bound, floor * smaller(first * (weight - first), last * (weight - last)))
@@ -101,16 +94,16 @@ cdef inline int bound_bins(
         while hits:
             at = start + lowest_bit(hits)
             hits &= hits - 1
-            if at >= slot.n_bins or at == slot.lone_bin:
+            if at >= candidate.n_bins or at == candidate.lone_bin:
                 continue
             if not could_hold_best(work, bins, edges + at, lane(&bound, at - start)):
                 continue
-            if n_doubts == 0 or (at > doubts[n_doubts - 1].stop + 1 and n_doubts < MAX_DOUBTS):
-                doubts[n_doubts].start = at
-                n_doubts += 1
-            doubts[n_doubts - 1].stop = at + 1
+            if n_runs == 0 or (at > runs[n_runs - 1].stop + 1 and n_runs < MAX_RUNS):
+                runs[n_runs].start = at
+                n_runs += 1
+            runs[n_runs - 1].stop = at + 1
         start += WIDE_LANES
-    return n_doubts
+    return n_runs
 
 
 cdef inline Py_ssize_t collect_rows(
@@ -132,41 +125,45 @@ cdef inline Py_ssize_t collect_rows(
     return found
 
 
-cdef inline int refine_bins(Workspace* work, const Histograms* bins, Slot* slot) except -1 nogil:
-    """Sorts and scans the rows of the bins in doubt, from the sums at each run's first edge."""
-    cdef Range doubts[MAX_DOUBTS]
-    cdef int n_doubts = bound_bins(work, bins, slot, doubts), index, row
-    if n_doubts == 0:
+cdef inline int refine_bins(
+    Workspace* work, const Histograms* bins, Candidate* candidate
+) except -1 nogil:
+    """Sorts and scans the rows of the candidate bins, from the sums at each run's first edge."""
+    cdef Range runs[MAX_RUNS]
+    cdef int n_runs = find_candidate_bins(work, bins, candidate, runs), index, row, last_key
+    if n_runs == 0:
         return 0
-    cdef const Summary* node = &work.node
+    cdef const NodeStats* node = &work.node
     cdef Py_ssize_t start = 0, stop, count, found = 0
     cdef Py_ssize_t chunk = CHUNK if bins.streamed else node.size
     cdef uint64_t* items
     while start < node.size:
         count = min(chunk, node.size - start)
         if bins.streamed:
-            stream_keys(work, start, count, slot, 1)
-        work.buffers.items.used = found * sizeof(uint64_t)
-        items = <uint64_t*>extend(&work.buffers.items, (count + 1) * sizeof(uint64_t)) - found
-        for index in range(n_doubts):
+            stream_keys(work, start, count, candidate, 1)
+        work.buffers.bin_rows.used = found * sizeof(uint64_t)
+        items = <uint64_t*>extend(&work.buffers.bin_rows, (count + 1) * sizeof(uint64_t)) - found
+        for index in range(n_runs):
             found += collect_rows(
-                slot.keys, start, count, edge_key(slot, doubts[index].start) + 1,
-                edge_key(slot, doubts[index].stop), items + found,
+                candidate.keys, start, count, edge_key(candidate, runs[index].start) + 1,
+                edge_key(candidate, runs[index].stop), items + found,
             )
         start += chunk
-    sort_items(items, <uint64_t*>reserve(&work.buffers.spare, found * sizeof(uint64_t)), found)
+    sort_items(items, borrow_items(work, found), found)
+    work.counters.rescanned_rows += found
     cdef Scan scan
     cdef const double* edge
     open_scan(work, &scan)
     stop = 0
-    for index in range(n_doubts):
-        edge = bins.table + slot.first_edge + doubts[index].start
+    for index in range(n_runs):
+        edge = bins.table + candidate.first_edge + runs[index].start
         scan.running[WEIGHT] = edge[WEIGHT * bins.stride]
         scan.running[ROWS] = edge[ROWS * bins.stride] if node.counts_rows else 0
         for row in range(node.n_sums):
             scan.running[SUMS + row] = edge[(SUMS + row * bins.sum_step) * bins.stride]
         start = stop
-        while stop < found and <int32_t>key_of(items[stop]) <= edge_key(slot, doubts[index].stop):
+        last_key = edge_key(candidate, runs[index].stop)
+        while stop < found and <int32_t>key_of(items[stop]) <= last_key:
             stop += 1
-        scan_items(work, &scan, slot, items + start, stop - start, NONE)
+        scan_items(work, &scan, candidate, items + start, stop - start, NONE)
     return 0

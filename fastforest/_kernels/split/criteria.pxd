@@ -5,32 +5,18 @@ Every search path fills a table of left sums and scores it here, a vector of cut
 from libc.stdint cimport int32_t
 
 from ..base.lanes cimport (
-    Off,
-    On,
-    all_doubles,
-    at_least,
-    bits_of,
-    doubles,
-    floats,
-    from_bits,
-    if_greater,
-    lanes_in,
-    larger,
-    lowest_bit,
-    reals,
-    smaller,
-    spread,
-    switch,
+    WIDE_LANES, Off, On, all_doubles, at_least, bits_of, doubles, floats, from_bits, if_greater,
+    larger, largest, lowest_bit, reals, smaller, spread, switch,
 )
-from .state cimport ROWS, SQUARED, SUMS, WEIGHT, Best, Slot, Summary, Workspace
+from ..node.state cimport ROWS, SQUARED, SUMS, WEIGHT, BestCut, Candidate, NodeStats, Workspace
 
 cdef enum:
     RULED_OUT = -1  # the gain of a cut that breaks a limit
-    # Gains this close, in bits, differ by rounding alone, and the slot drawn first wins.
+    # Gains this close, in bits, differ by rounding alone, and the candidate drawn first wins.
     FLOAT_TIE_BITS = 20
     DOUBLE_TIE_BITS = 36
 
-cdef struct Layout:  # of a table of sums, in vectors
+cdef struct Strides:  # of a table of sums, counted in vectors
     Py_ssize_t stride  # from one row to the next
     Py_ssize_t sum_stride  # from one class or output to the next
 
@@ -69,7 +55,7 @@ cdef inline doubles deviance_term(doubles total, doubles expected) noexcept nogi
     return if_greater(smaller(total, expected), zero, total * logarithm(total / expected), zero)
 
 
-cdef inline reals monotonic_margin(const Summary* node, reals left, reals right) noexcept nogil:
+cdef inline reals monotonic_margin(const NodeStats* node, reals left, reals right) noexcept nogil:
     """Positive where the two sides' values are in order and within the node's limits."""
     cdef reals margin = smaller(
         smaller(left, right) - spread(&left, node.lower),
@@ -81,7 +67,7 @@ cdef inline reals monotonic_margin(const Summary* node, reals left, reals right)
 
 
 cdef inline reals score_table(
-    const Summary* node, const reals* left, const reals* right, Layout layout, Py_ssize_t count,
+    const NodeStats* node, const reals* left, const reals* right, Strides strides, Py_ssize_t count,
     reals* gains, const switch* general,
 ) noexcept nogil:
     cdef reals zero = spread(left, 0), top = spread(left, RULED_OUT)
@@ -91,19 +77,19 @@ cdef inline reals score_table(
     cdef Py_ssize_t i, at
     cdef int index, n_scored = node.n_scored
     for i in range(count):
-        left_weight = left[WEIGHT * layout.stride + i]
+        left_weight = left[WEIGHT * strides.stride + i]
         right_weight = weight - left_weight
         if switch is On and right != NULL:
-            right_weight = right[WEIGHT * layout.stride + i]
+            right_weight = right[WEIGHT * strides.stride + i]
         margin = smaller(left_weight, right_weight) - least_weight
         gain = zero
-        at = SUMS * layout.stride + i
+        at = SUMS * strides.stride + i
         for index in range(n_scored):
             left_sum = left[at]
             right_sum = (spread(left, node.totals[index]) if index else first_total) - left_sum
             if switch is On and right != NULL:
                 right_sum = right[at]
-            at += layout.sum_stride
+            at += strides.sum_stride
             if switch is Off or reals is floats or node.criterion == SQUARED:
                 term = imbalance(left_sum, left_weight, right_sum, right_weight)
                 gain += term * term
@@ -117,7 +103,7 @@ cdef inline reals score_table(
         if switch is On:
             gain = larger(gain, zero)
             if node.counts_rows:
-                term = left[ROWS * layout.stride + i]
+                term = left[ROWS * strides.stride + i]
                 term = smaller(term, spread(left, node.size) - term)
                 margin = smaller(margin, term - spread(left, node.least_rows))
             if node.is_monotonic:
@@ -131,7 +117,7 @@ cdef inline reals score_table(
 
 
 cdef inline reals score_cuts(
-    const Summary* node, const reals* left, const reals* right, Layout layout, Py_ssize_t count,
+    const NodeStats* node, const reals* left, const reals* right, Strides strides, Py_ssize_t count,
     reals* gains,
 ) noexcept nogil:
     """Scores `count` vectors of cuts and returns the best in each lane.
@@ -139,49 +125,52 @@ cdef inline reals score_cuts(
     `right` is NULL unless the node is two-sided.
     """
     if node.is_plain:
-        return score_table(node, left, right, layout, count, gains, <const Off*>NULL)
-    return score_table(node, left, right, layout, count, gains, <const On*>NULL)
+        return score_table(node, left, right, strides, count, gains, <const Off*>NULL)
+    return score_table(node, left, right, strides, count, gains, <const On*>NULL)
 
 
-cdef inline double tie_slack(const Summary* node, double gain, int tie_bits) noexcept nogil:
+cdef inline double tie_slack(const NodeStats* node, double gain, int tie_bits) noexcept nogil:
     """The second term lets gains that are zero but for rounding tie with zero."""
     cdef double unit = node.lightest * node.weight if node.criterion == SQUARED else 0
     return gain * (1.0 / (1ULL << tie_bits)) + 1e-24 * unit
 
 
-cdef inline void forget_best(Best* best) noexcept nogil:
+cdef inline void reset_best(BestCut* best) noexcept nogil:
     best.gain = best.ceiling = RULED_OUT
     best.floor = 0
 
 
-cdef inline void offer(
-    Workspace* work, const Slot* slot, int32_t key, double gain, int tie_bits
+cdef inline void offer_cut(
+    Workspace* work, const Candidate* candidate, int32_t key, double gain, int tie_bits
 ) noexcept nogil:
-    """Keeps the better cut. Ties go by slot and then key, whichever was found first."""
-    cdef Best* best = &work.best
+    """Keeps the better cut. Ties go by candidate and then key, whichever was found first."""
+    cdef BestCut* best = &work.best
     if gain < best.floor:
         return
     if gain > best.ceiling:
         best.floor = max(0.0, gain - tie_slack(&work.node, gain, tie_bits))
         best.ceiling = gain + tie_slack(&work.node, gain, tie_bits)
-    elif slot.order > best.slot.order or (slot.order == best.slot.order and key >= best.key):
+    elif candidate.order > best.candidate.order or (
+        candidate.order == best.candidate.order and key >= best.key
+    ):
         return
-    best.slot, best.key, best.gain = slot[0], key, gain
+    best.candidate, best.key, best.gain = candidate[0], key, gain
 
 
-cdef inline double lowest_contender(const Workspace* work, double top, int tie_bits) noexcept nogil:
+cdef inline double lowest_tie(const Workspace* work, double top, int tie_bits) noexcept nogil:
     """The least gain that ties with `top` and with the node's best so far."""
     return max(work.best.floor, top - tie_slack(&work.node, top, tie_bits))
 
 
-cdef inline Py_ssize_t first_contender(
-    const Workspace* work, const reals* gains, double top, int tie_bits
+cdef inline Py_ssize_t first_best_cut(
+    const Workspace* work, const doubles* gains, doubles tops
 ) noexcept nogil:
-    """The first cut that ties with `top`, the best of `gains`; or -1 if that cannot win."""
+    """The first cut that ties with the best of `gains`; or -1 if that cannot win the node."""
+    cdef double top = largest(tops)
     if top < work.best.floor:
         return -1
-    cdef reals floor = spread(gains, lowest_contender(work, top, tie_bits))
+    cdef doubles floor = all_doubles(lowest_tie(work, top, DOUBLE_TIE_BITS))
     cdef Py_ssize_t i = 0
     while not at_least(gains[i], floor):
         i += 1
-    return i * lanes_in(gains) + lowest_bit(at_least(gains[i], floor))
+    return i * WIDE_LANES + lowest_bit(at_least(gains[i], floor))

@@ -6,29 +6,22 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..base.arrays cimport poll
-from ..base.lanes cimport PADDING, WIDE_LANES, doubles, lane, largest, prefetch
+from ..base.lanes cimport PADDING, WIDE_LANES, doubles, lane, prefetch
 from ..base.memory cimport reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
-from .criteria cimport DOUBLE_TIE_BITS, Layout, first_contender, offer, score_cuts
-from .state cimport (
-    NONE,
-    ROWS,
-    SQUARED,
-    SUMS,
-    WEIGHT,
-    Row,
-    Slot,
-    Summary,
-    Workspace,
-    deviation,
-    weight_of,
+from ..node.state cimport (
+    NONE, ROWS, SQUARED, SUMS, WEIGHT, Candidate, NodeStats, Row, Workspace, borrow_items,
+    deviation, weight_of,
 )
+from .criteria cimport DOUBLE_TIE_BITS, Strides, first_best_cut, offer_cut, score_cuts
 
 cdef enum:
     SCAN_ITEMS = 128  # scored at a time
-    SCREENED_CLASSES = 3  # from here, screening a cut costs less than scoring it
+    SCREENED_CLASSES = 3  # with this many or more, `could_win` costs less than scoring the cut
 
-cdef struct Screen:  # sums over the classes, which give Gini's gain in constant time
+# Running sums over the classes, which give a cut's Gini gain in constant time. Scoring only the
+# cuts that pass fits 100 classes 2.0x as fast, a sparse table of 20 1.3x, and 10 classes 1.08x.
+cdef struct Screen:
     double left_by_left, left_by_total, total_by_total
 
 cdef struct Scan:
@@ -70,7 +63,7 @@ cdef inline void add_row(
             sums[SUMS + output] += weight * deviation(work, row, output)
 
 
-cdef inline Screen open_screen(const Summary* node, const double* sums) noexcept nogil:
+cdef inline Screen open_screen(const NodeStats* node, const double* sums) noexcept nogil:
     cdef Screen screen = Screen(0, 0, 0)
     cdef int index
     for index in range(node.n_sums):
@@ -81,7 +74,7 @@ cdef inline Screen open_screen(const Summary* node, const double* sums) noexcept
 
 
 cdef inline void move_left(
-    const Summary* node, Screen* screen, uint64_t row_item, const double* sums
+    const NodeStats* node, Screen* screen, uint64_t row_item, const double* sums
 ) noexcept nogil:
     cdef const Row* row = &node.rows[index_of(row_item)]
     cdef int index = node.sum_of_label[row.tag]
@@ -90,7 +83,7 @@ cdef inline void move_left(
 
 
 cdef inline bint could_win(const Workspace* work, const Screen* screen, double left) noexcept nogil:
-    """The squared imbalances, multiplied out. That cancels, so it errs on the side of yes."""
+    """Whether the gain may reach the best. The formula cancels, so rounding is allowed for."""
     cdef double weight = work.node.weight
     cdef double squares = weight**2 * screen.left_by_left + left**2 * screen.total_by_total
     return squares * (1 + 1e-9) - 2 * weight * left * screen.left_by_total >= (
@@ -111,7 +104,8 @@ cdef inline bint ends_key(const uint64_t* items, Py_ssize_t i, Py_ssize_t count)
 
 
 cdef inline void score_scan(
-    Workspace* work, const Scan* scan, const Slot* slot, const int32_t* keys, Py_ssize_t n_cuts
+    Workspace* work, const Scan* scan, const Candidate* candidate, const int32_t* keys,
+    Py_ssize_t n_cuts,
 ) noexcept nogil:
     cdef Py_ssize_t stride = scan.stride // WIDE_LANES, row, at
     cdef doubles* right = <doubles*>scan.right if work.node.two_sided else NULL
@@ -121,17 +115,17 @@ cdef inline void score_scan(
         if right != NULL:
             memset(scan.right + row * scan.stride + n_cuts, 0, WIDE_LANES * sizeof(double))
     cdef doubles top = score_cuts(
-        &work.node, <doubles*>scan.left, right, Layout(stride, stride),
+        &work.node, <doubles*>scan.left, right, Strides(stride, stride),
         (n_cuts + WIDE_LANES - 1) // WIDE_LANES, gains,
     )
-    at = first_contender(work, gains, largest(top), DOUBLE_TIE_BITS)
+    at = first_best_cut(work, gains, top)
     if at >= 0:
-        offer(work, slot, keys[at], lane(gains, at), DOUBLE_TIE_BITS)
+        offer_cut(work, candidate, keys[at], lane(gains, at), DOUBLE_TIE_BITS)
 
 
 cdef inline int scan_items(
-    Workspace* work, const Scan* scan, const Slot* slot, const uint64_t* items, Py_ssize_t count,
-    int32_t key_before,
+    Workspace* work, const Scan* scan, const Candidate* candidate, const uint64_t* items,
+    Py_ssize_t count, int32_t key_before,
 ) except -1 nogil:
     """Adds sorted items to the left sums, scoring each cut.
 
@@ -173,7 +167,7 @@ cdef inline int scan_items(
                 count, n_cuts,
             )
         if n_cuts:
-            score_scan(work, scan, slot, keys, n_cuts)
+            score_scan(work, scan, candidate, keys, n_cuts)
         start, n_cuts = stop, 0
     return 0
 
@@ -207,16 +201,16 @@ cdef inline void store_right_sums(
         add_row(work, items[i], 1, sums)
 
 
-cdef inline uint64_t* sorted_rows(Workspace* work, const Slot* slot) except NULL nogil:
+cdef inline uint64_t* sorted_rows(Workspace* work, const Candidate* candidate) except NULL nogil:
     cdef Py_ssize_t count = work.node.size, i
-    cdef uint64_t* items = <uint64_t*>reserve(&work.buffers.spare, 2 * count * sizeof(uint64_t))
+    cdef uint64_t* items = borrow_items(work, 2 * count)
     for i in range(count):
-        items[i] = item(slot.keys[i], i)
+        items[i] = item(candidate.keys[i], i)
     sort_items(items, items + count, count)
     return items
 
 
-cdef inline int search_sorted(Workspace* work, const Slot* slot) except -1 nogil:
+cdef inline int search_sorted(Workspace* work, const Candidate* candidate) except -1 nogil:
     cdef Scan scan
     open_scan(work, &scan)
-    return scan_items(work, &scan, slot, sorted_rows(work, slot), work.node.size, NONE)
+    return scan_items(work, &scan, candidate, sorted_rows(work, candidate), work.node.size, NONE)

@@ -3,59 +3,55 @@ from libc.stdint cimport int32_t, uint32_t
 
 from ..base.arrays cimport poll
 from ..base.lanes cimport doubles, floats, lowest_bit, padded
-from ..base.memory cimport reserve
 from ..encoding.ranks cimport Feature
-from .absolute cimport build_ladders, search_absolute
+from ..node.feature_draws cimport (
+    MAX_BATCH, Draws, close_draws, draw_batch, note_constant, open_draws,
+)
+from ..node.keys cimport add_missing_first, gather_keys, open_candidate, put_missing_last
+from ..node.state cimport (
+    ABSOLUTE, ALL_PAIRS, FEW_ROWS, HISTOGRAM, MEDIANS, SORTED, SPARSE, SQUARED, STREAMED, Candidate,
+    NodeStats, Path, Problem, Rules, Workspace, borrow_keys,
+)
+from .absolute cimport search_absolute, sort_targets
 from .all_pairs cimport search_all_pairs
 from .bounds cimport refine_bins
-from .criteria cimport DOUBLE_TIE_BITS, forget_best, offer
-from .draws cimport MAX_BATCH, Draws, close_draws, draw_batch, note_constant, open_draws
-from .few_rows cimport FEW_ROWS, search_few_rows
+from .criteria cimport DOUBLE_TIE_BITS, offer_cut, reset_best
+from .few_rows cimport MAX_FEW_ROWS, search_few_rows
 from .filling cimport CHUNK, fill_histograms
 from .histogram cimport (
-    Histograms,
-    cell_width,
-    choose_bins,
-    open_histograms,
-    score_edges,
-    wanted_bins,
+    Histograms, cell_width, choose_bins, open_histograms, score_edges, wanted_bins,
 )
-from .keys cimport add_missing_first, gather_keys, open_slot, put_missing_last
 from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
-from .sparse cimport expand_keys, list_node, search_stored
-from .state cimport ABSOLUTE, SQUARED, Problem, Rules, Slot, Summary, Workspace
+from .sparse cimport expand_keys, list_node, search_sparse
 
 cdef enum:
-    # All pairs beats a histogram up to here; a quarter more or less changed under 2%.
+    # All pairs beats a histogram up to this many rows; a quarter more or less changed under 2%.
     PAIRED_TARGETS = 64
     PAIRED_LABELS = 96
-    # In a node of nearly one class it wins with this many candidates, while float32 is exact.
-    PAIRED_CANDIDATES = 56
+    # It also wins in a node of nearly one class, up to this many cuts and this much weight.
+    PAIRED_CUTS = 56
     PAIRED_WEIGHT = 4096
     KEY_BUDGET = 1 << 20  # keys held at once; a quarter of it was up to 7% slower
     MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
     CELL_BUDGET = 1 << 15  # entries of histogram cells, to stay in the L2 cache
-    PAIR_BATCH = 2  # features read at once for two rows, where the first that varies wins
-
-cdef enum Path:
-    FEW, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, STORED
+    PAIR_BATCH = 2  # features read at once in a node of two rows
 
 
 cdef inline Py_ssize_t held_features(const Workspace* work) noexcept nogil:
-    """Parting the root takes a key for each of its rows, so there is room for that many anyway."""
-    return max(<int32_t>KEY_BUDGET, work.sapling.n_rows) // work.node.size
+    """How many features' keys fit the budget. One always does, since a partition needs it."""
+    return max(work.problem.key_budget, work.tree.n_rows) // work.node.size
 
 
 cdef inline Path choose_path(const Workspace* work) noexcept nogil:
-    cdef const Summary* node = &work.node
+    cdef const NodeStats* node = &work.node
     cdef const Problem* problem = work.problem
     cdef bint is_sparse = problem.coded.by_row != NULL
-    cdef int32_t limit = problem.rules.all_pairs_limit
+    cdef int32_t limit = problem.all_pairs_limit
     if limit < 0:
         limit = PAIRED_LABELS if node.has_labels else PAIRED_TARGETS
-    if node.size <= min(limit, <int32_t>FEW_ROWS) and problem.reads_plainly and node.fits_floats:
-        return FEW
+    if problem.has_plain_keys and node.fits_floats and node.size <= min(limit, <int>MAX_FEW_ROWS):
+        return FEW_ROWS
     if node.takes_any_cut:
         return ALL_PAIRS
     if node.criterion == ABSOLUTE:
@@ -65,10 +61,10 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     if node.size <= limit:
         return ALL_PAIRS
     if is_sparse:
-        return HISTOGRAM if problem.has_missing else STORED
+        return HISTOGRAM if problem.has_missing else SPARSE
     if (
-        node.n_candidates <= min(limit, <int32_t>PAIRED_CANDIDATES)
-        and node.weight <= PAIRED_WEIGHT and work.sapling.weights == NULL
+        node.n_cuts <= min(limit, <int32_t>PAIRED_CUTS)
+        and node.weight <= PAIRED_WEIGHT and work.tree.weights == NULL
     ):
         return ALL_PAIRS
     if node.criterion != SQUARED or problem.rules.random_cuts:
@@ -79,13 +75,13 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
 
 
 cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
-    cdef const Summary* node = &work.node
+    cdef const NodeStats* node = &work.node
     cdef Py_ssize_t limit = MAX_BATCH
     if node.takes_any_cut:
-        return PAIR_BATCH if path == FEW else 1
+        return PAIR_BATCH if path == FEW_ROWS else 1
     if node.is_monotonic:
         return 1
-    if path in (FEW, ALL_PAIRS, STORED):
+    if path in (FEW_ROWS, ALL_PAIRS, SPARSE):
         return MAX_BATCH
     if path != STREAMED:
         limit = min(limit, max(<Py_ssize_t>2, held_features(work)))
@@ -96,66 +92,69 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
     return max(limit, <Py_ssize_t>1)
 
 
-cdef inline bint varies(Workspace* work, const Slot* slot) noexcept nogil:
-    if slot.low == slot.high:
-        note_constant(work, slot.feature)
-    return slot.low != slot.high
+cdef inline bint varies(Workspace* work, const Candidate* candidate) noexcept nogil:
+    if candidate.low == candidate.high:
+        note_constant(work, candidate.feature)
+    return candidate.low != candidate.high
 
 
 cdef inline int search_histograms(
-    Workspace* work, Slot* slots, int n_slots, bint streamed
+    Workspace* work, Candidate* candidates, int n_candidates, bint streamed
 ) except -1 nogil:
     cdef Histograms bins
     cdef int index
-    bins.slots, bins.n_slots, bins.streamed = slots, n_slots, streamed
+    bins.candidates, bins.n_candidates, bins.streamed = candidates, n_candidates, streamed
     open_histograms(work, &bins)
     fill_histograms(work, &bins)
     score_edges(work, &bins)
-    for index in range(n_slots):
-        if slots[index].shift > 0 and slots[index].low < slots[index].high:
-            refine_bins(work, &bins, &slots[index])
+    for index in range(n_candidates):
+        if candidates[index].shift > 0 and candidates[index].low < candidates[index].high:
+            refine_bins(work, &bins, &candidates[index])
     return 0
 
 
-cdef inline int search_streamed(Workspace* work, const Slot* drawn, int n_drawn) except -1 nogil:
-    """Bins span each column's whole range, which is known before its keys are read."""
-    cdef Slot slots[2 * MAX_BATCH]
-    cdef int32_t* keys = <int32_t*>reserve(
-        &work.buffers.keys, 2 * n_drawn * CHUNK * sizeof(int32_t)
-    )
+cdef inline int search_streamed(
+    Workspace* work, const Candidate* drawn, int n_drawn
+) except -1 nogil:
+    """Histograms for a node too large to hold its keys, which are read a chunk at a time.
+
+    The node's range of keys is not known yet, so the bins span the whole column's.
+    """
+    cdef Candidate candidates[2 * MAX_BATCH]
+    cdef int32_t* keys = borrow_keys(work, 2 * n_drawn * CHUNK)
     cdef int32_t wanted = wanted_bins(&work.node)
     cdef const Feature* feature
-    cdef Slot* slot = slots
+    cdef Candidate* candidate = candidates
     cdef int index, side, n_varying = 0
     for index in range(n_drawn):
         feature = &work.problem.coded.features[drawn[index].feature]
         for side in range(1 + feature.has_missing):
-            slot[0] = drawn[index]
-            slot.keys = keys + (slot - slots) * CHUNK
-            slot.order += side
-            slot.missing_left = side
+            candidate[0] = drawn[index]
+            candidate.keys = keys + (candidate - candidates) * CHUNK
+            candidate.order += side
+            candidate.missing_left = side
             if feature.has_missing and not side:
-                slot.missing_key = feature.n_keys
-                choose_bins(slot, 1, feature.n_keys, wanted)
+                candidate.missing_key = feature.n_keys
+                choose_bins(candidate, 1, feature.n_keys, wanted)
             else:
-                choose_bins(slot, 0, feature.n_keys - 1, wanted)
-            slot += 1
-    search_histograms(work, slots, slot - slots, True)
-    work.best.slot.keys = NULL
-    for index in range(slot - slots):
-        n_varying += varies(work, &slots[index])
+                choose_bins(candidate, 0, feature.n_keys - 1, wanted)
+            candidate += 1
+    search_histograms(work, candidates, candidate - candidates, True)
+    work.best.candidate.keys = NULL
+    for index in range(candidate - candidates):
+        n_varying += varies(work, &candidates[index])
     return n_varying
 
 
-cdef inline int hold_keys(Workspace* work, Slot* drawn, int n_drawn, Slot* slots) except -1 nogil:
-    """Reads the whole node's keys, and fills `slots` with the features that vary."""
+cdef inline int hold_keys(
+    Workspace* work, Candidate* drawn, int n_drawn, Candidate* candidates
+) except -1 nogil:
+    """Reads the whole node's keys, and fills `candidates` with the features that vary."""
     cdef Py_ssize_t stride = padded(work.node.size)
-    cdef int32_t* keys = <int32_t*>reserve(
-        &work.buffers.keys, (n_drawn << work.problem.has_missing) * stride * sizeof(int32_t)
-    )
+    cdef int32_t* keys = borrow_keys(work, (n_drawn << work.problem.has_missing) * stride)
     cdef bint random_cuts = work.problem.rules.random_cuts, has_missing
-    cdef Slot* slot
-    cdef int index, n_slots = 0
+    cdef Candidate* candidate
+    cdef int index, n_candidates = 0
     for index in range(n_drawn):
         drawn[index].keys = keys + index * stride
         if work.problem.coded.by_row != NULL:
@@ -167,96 +166,99 @@ cdef inline int hold_keys(Workspace* work, Slot* drawn, int n_drawn, Slot* slots
             rank_if_coarse(work, &drawn[index])
         if not varies(work, &drawn[index]):
             continue
-        slot = &slots[n_slots]
-        slot[0] = drawn[index]
-        has_missing = work.problem.has_missing and put_missing_last(work, slot)
-        if random_cuts and slot.low < slot.high:
-            clamp_to_cut(work, slot)
+        candidate = &candidates[n_candidates]
+        candidate[0] = drawn[index]
+        has_missing = work.problem.has_missing and put_missing_last(work, candidate)
+        if random_cuts and candidate.low < candidate.high:
+            clamp_to_cut(work, candidate)
         if has_missing:
-            add_missing_first(slot, slot + 1, keys + (n_drawn + index) * stride, work.node.size)
-        n_slots += 1 + has_missing
-    return n_slots
+            add_missing_first(candidate, keys + (n_drawn + index) * stride, work.node.size)
+        n_candidates += 1 + has_missing
+    return n_candidates
 
 
-cdef inline int search_binned(Workspace* work, Slot* slots, int n_slots) except -1 nogil:
-    """A deviance has no bound, so it needs a bin for every key, or else a sort."""
+cdef inline int search_binned(
+    Workspace* work, Candidate* candidates, int n_candidates
+) except -1 nogil:
+    """Histograms of held keys. A deviance has no bound inside a bin, so it sorts if keys share."""
     cdef int32_t wanted = wanted_bins(&work.node)
     cdef int index, n_binned = 0
     if work.node.criterion != SQUARED:
         wanted = max(<Py_ssize_t>wanted, CELL_BUDGET // MIN_HELD // cell_width(&work.node))
         wanted = max(1, min(wanted, work.node.size // 2))
-    for index in range(n_slots):
-        choose_bins(&slots[index], slots[index].low, slots[index].high, wanted)
-        if slots[index].shift > 0 and work.node.criterion != SQUARED:
-            search_sorted(work, &slots[index])
+    for index in range(n_candidates):
+        choose_bins(&candidates[index], candidates[index].low, candidates[index].high, wanted)
+        if candidates[index].shift > 0 and work.node.criterion != SQUARED:
+            search_sorted(work, &candidates[index])
         else:
-            slots[n_binned] = slots[index]
+            candidates[n_binned] = candidates[index]
             n_binned += 1
     if n_binned:
-        search_histograms(work, slots, n_binned, False)
+        search_histograms(work, candidates, n_binned, False)
     return 0
 
 
 cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) except -1 nogil:
-    """Offers the best cut of the draws. Returns zero if none of them varies."""
-    cdef Slot drawn[MAX_BATCH]
-    cdef Slot slots[2 * MAX_BATCH]
+    """As `search_draws`, on any path but FEW_ROWS. Returns how many candidates vary."""
+    cdef Candidate drawn[MAX_BATCH]
+    cdef Candidate candidates[2 * MAX_BATCH]
     cdef uint32_t live = draws.live
-    cdef int n_drawn = 0, n_slots = 0, index
+    cdef int n_drawn = 0, n_candidates = 0, index
     while live:
-        open_slot(&drawn[n_drawn], draws.features[lowest_bit(live)], draws.first + lowest_bit(live))
+        index = lowest_bit(live)
+        open_candidate(&drawn[n_drawn], draws.features[index], draws.first + index)
         n_drawn += 1
         live &= live - 1
     if work.node.is_monotonic:
         work.node.direction = work.problem.monotonic[drawn[0].feature]
     if path == STREAMED:
         return search_streamed(work, drawn, n_drawn)
-    if path == STORED:
+    if path == SPARSE:
         for index in range(n_drawn):
-            search_stored(work, &drawn[index])
-            n_slots += varies(work, &drawn[index])
-        return n_slots
-    n_slots = hold_keys(work, drawn, n_drawn, slots)
-    if n_slots == 0:
+            search_sparse(work, &drawn[index])
+            n_candidates += varies(work, &drawn[index])
+        return n_candidates
+    n_candidates = hold_keys(work, drawn, n_drawn, candidates)
+    if n_candidates == 0:
         return 0
     if work.node.takes_any_cut:
-        offer(work, slots, slots.low, 0, DOUBLE_TIE_BITS)
+        offer_cut(work, candidates, candidates.low, 0, DOUBLE_TIE_BITS)
     elif path == ALL_PAIRS and work.node.fits_floats:
-        search_all_pairs(work, slots, n_slots, <const floats*>NULL)
+        search_all_pairs(work, candidates, n_candidates, <const floats*>NULL)
     elif path == ALL_PAIRS:
-        search_all_pairs(work, slots, n_slots, <const doubles*>NULL)
+        search_all_pairs(work, candidates, n_candidates, <const doubles*>NULL)
     elif path == HISTOGRAM:
-        search_binned(work, slots, n_slots)
+        search_binned(work, candidates, n_candidates)
     else:
-        for index in range(n_slots):
+        for index in range(n_candidates):
             poll(work.problem.cancelled)
             if path == MEDIANS:
-                search_absolute(work, &slots[index])
+                search_absolute(work, &candidates[index])
             else:
-                search_sorted(work, &slots[index])
-    return n_slots
+                search_sorted(work, &candidates[index])
+    return n_candidates
 
 
 cdef inline int search_draws(Workspace* work, Path path, const Draws* draws) except -1 nogil:
-    """Returns whether any of them varies."""
+    """Offers the best cut of a batch of drawn features. Returns whether any of them varies."""
     if not draws.live:
         return False
-    work.best.slot.keys = NULL  # about to be overwritten
-    if path == FEW:
+    work.best.candidate.keys = NULL  # about to be overwritten
+    if path == FEW_ROWS:
         return search_few_rows(work, draws)
     return search_batch(work, path, draws) > 0
 
 
 cdef inline int search_decisive(Workspace* work, Path path, Draws* draws) except -1 nogil:
-    """Searches the categories that decide among many classes, whether they were drawn or not.
+    """Searches the category columns that largely determine the class, even if they were not drawn.
 
-    Parting 100 classes takes many cuts of one column, and a node that lacks it scatters the rows.
-    Drawn like any other, such a column explained 0.31 of the variance, and as one-hot columns 0.56.
+    Separating 100 classes takes many cuts of one column, and a split on any other wastes rows.
+    Drawn like the rest, such a column explained 0.31 of the variance, against 0.56 when one-hot.
     """
     cdef int32_t i
-    for i in range(work.sapling.n_decisive):
+    for i in range(work.tree.n_decisive):
         draws.first, draws.count = draws.count, draws.count + 1
-        draws.features[0], draws.live = work.sapling.decisive[i], 1
+        draws.features[0], draws.live = work.tree.decisive[i], 1
         search_draws(work, path, draws)
     return 0
 
@@ -273,12 +275,14 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
     cdef int32_t wanted = 1 if work.node.takes_any_cut else rules.max_features
     cdef bint any_varies = False
     cdef Draws draws
+    work.counters.nodes[<int>path] += 1
+    work.counters.two_row_nodes += work.node.takes_any_cut
     open_draws(work, &draws)
-    forget_best(&work.best)
+    reset_best(&work.best)
     if work.problem.coded.by_row != NULL:
         list_node(work)
     if path == MEDIANS:
-        build_ladders(work)
+        sort_targets(work)
     while draws.count < (wanted if any_varies else rules.max_features_per_tree):
         poll(work.problem.cancelled)
         if work.node.takes_any_cut:  # the first that varies wins, however many are drawn
@@ -286,6 +290,6 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
         draw_batch(work, &draws, max(1, min(limit, wanted - draws.count)))
         any_varies |= search_draws(work, path, &draws)
     close_draws(work, &draws)
-    if work.sapling.n_decisive and draws.count < rules.max_features_per_tree:
+    if work.tree.n_decisive and draws.count < rules.max_features_per_tree:
         search_decisive(work, path, &draws)
     return work.best.gain >= 0

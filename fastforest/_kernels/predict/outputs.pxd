@@ -1,4 +1,4 @@
-"""Hands the leaves that a block reached in one tree to the output."""
+"""Turns the leaves that a block of rows reached in one tree into sums, values or numbers."""
 from libc.stdint cimport int32_t, uintptr_t
 
 from ..base.lanes cimport BATCH, add_pair
@@ -7,7 +7,7 @@ from .sides cimport Leaves
 from .state cimport LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
 
 cdef enum:
-    IN_BAG = 2  # stands for a label of two classes
+    IN_BAG = 2  # a third label beside two classes, which adds nothing
 
 
 cdef inline void add_two_classes(
@@ -64,7 +64,7 @@ cdef inline void add_votes(
 cdef inline void add_to_lone_row(
     const Walk* walk, const Tree* trees, Py_ssize_t n_trees, const uintptr_t* ends
 ) noexcept nogil:
-    """`deliver` for the sums of one row, where setting up for each tree would cost the most."""
+    """As `write_outputs` for one row's sums, without the set-up for each tree."""
     cdef int32_t leaves[MAX_LANES]
     cdef Py_ssize_t index, width = walk.forest.width
     cdef double* out = <double*>walk.out
@@ -77,7 +77,7 @@ cdef inline void add_to_lone_row(
             add_rows(&trees[index].leaves, leaves + index, ends + index, 1, width, out)
 
 
-cdef inline void deliver(
+cdef inline void write_outputs(
     const Walk* walk, const Block* block, Py_ssize_t index, const uintptr_t* ends
 ) noexcept nogil:
     """An end of 0 is a row in the tree's bag."""
@@ -87,17 +87,17 @@ cdef inline void deliver(
     cdef Py_ssize_t width = walk.forest.width, first = block.start - walk.start
     cdef Py_ssize_t count = block.count, i
     cdef bint has_gaps = walk.in_bag != NULL
-    if walk.sink != SUMS:
+    if walk.output != SUMS:
         first += index * (walk.stop - walk.start)
     cdef double* out = <double*>walk.out + first * width
-    if whole.is_pure and walk.sink != LEAVES and not has_gaps:
+    if whole.is_pure and walk.output != LEAVES and not has_gaps:
         add_votes(&whole, ends, count, width, out)
         return
     for i in range(count):
         leaves[i] = leaf_at(
             &whole, <uintptr_t>whole.splits.nodes if has_gaps and ends[i] == 0 else ends[i]
         )
-    if walk.sink == LEAVES:
+    if walk.output == LEAVES:
         for i in range(count):
             (<int32_t*>walk.out)[first + i] = leaves[i] | -(ends[i] == 0)
     elif tree.labels == NULL and width == 1:

@@ -4,16 +4,7 @@ from libc.stdint cimport int32_t, uint32_t
 
 from ..base.lanes cimport Off, On, stay_scalar, switch
 from .state cimport (
-    ABSOLUTE,
-    DEVIANCE,
-    SQUARED,
-    Problem,
-    Range,
-    Row,
-    Summary,
-    Task,
-    Workspace,
-    drawn_weight,
+    ABSOLUTE, DEVIANCE, SQUARED, NodeStats, Problem, Range, Row, Task, Workspace, drawn_weight,
     target_of,
 )
 
@@ -23,18 +14,18 @@ cdef enum:
     FLOAT_SPAN = 1 << 10
     DOUBLE_SPAN_BITS = 32
     EXACT_IN_FLOAT = 1 << 24
-    # Counts that vary by less than 1 in this many have a deviance that is nearer to their scaled
-    # squared error than rounding leaves it to itself.
+    # If counts vary by less than 1 part in this many, their deviance is mostly rounding error,
+    # and the squared error that it tends to is used instead.
     NEARLY_SQUARED = 1 << 18
-    SHORT_NODE = 12  # one pass without branches made fits 1 to 3% faster than a search a class
 
 
 cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
-    """Fills `work.node`, which has two classes or more. Returns False if its targets are equal."""
-    cdef Summary* node = &work.node
-    node.rows = work.sapling.rows + task.start
+    """Fills `work.node`. Returns False if all targets are equal; pure classes never get here."""
+    cdef NodeStats* node = &work.node
+    node.rows = work.tree.rows + task.start
     node.start, node.size, node.seed = task.start, task.stop - task.start, task.seed
     node.criterion = work.problem.rules.criterion
+    # Any cut of two rows is the best. Not scoring it makes full regression trees 7 to 9% faster.
     node.takes_any_cut = node.size == 2 and work.problem.splits_any_pair
     if node.takes_any_cut and (node.has_labels or node.rows[0].value != node.rows[1].value):
         node.fits_floats, node.weight, node.lightest, node.gain_unit = True, 1, 1, 0
@@ -74,40 +65,15 @@ cdef inline double total_weight(const Row* rows, Py_ssize_t count) noexcept nogi
     return (first + second) + (third + fourth)
 
 
-cdef inline int32_t total_long_classes(Summary* node) noexcept nogil:
-    cdef int32_t start = 0, stop, present = 0
+cdef inline void total_classes(NodeStats* node) noexcept nogil:
+    cdef int32_t start = 0, stop, present = 0, longest = 0, end = 0
+    cdef double weight = 0
     while start < node.size:
         stop = node.class_stops[present] = class_stop(node.rows, start, node.size)
         node.totals[present] = total_weight(node.rows + start, stop - start)
+        weight += node.totals[present]
+        node.sum_of_label[node.rows[start].tag] = present
         present += 1
-        start = stop
-    return present
-
-
-cdef inline int32_t total_short_classes(Summary* node) noexcept nogil:
-    cdef const Row* rows = node.rows
-    cdef double* totals = node.totals
-    cdef int32_t* stops = node.class_stops
-    cdef Py_ssize_t i, last = 0
-    cdef uint32_t label = rows.tag
-    cdef double total = 0
-    cdef int is_same
-    for i in range(node.size):
-        is_same, label = rows[i].tag == label, rows[i].tag
-        last += 1 - is_same
-        totals[last] = total = total * is_same + rows[i].value
-        stops[last] = i + 1
-    return last + 1
-
-
-cdef inline void total_classes(Summary* node) noexcept nogil:
-    cdef int32_t start = 0, stop, index, present, longest = 0, end = 0
-    cdef double weight = 0
-    present = total_short_classes(node) if node.size <= SHORT_NODE else total_long_classes(node)
-    for index in range(present):
-        stop = node.class_stops[index]
-        weight += node.totals[index]
-        node.sum_of_label[node.rows[start].tag] = index
         end = stop if stop - start > longest else end
         longest = max(longest, stop - start)
         start = stop
@@ -122,7 +88,7 @@ cdef inline void total_classes(Summary* node) noexcept nogil:
 
 
 cdef inline double total_first_target(
-    Summary* node, const double* weights, const switch* weighted
+    NodeStats* node, const double* weights, const switch* weighted
 ) noexcept nogil:
     """Returns the furthest that a target lies from the origin."""
     cdef const Row* rows = node.rows
@@ -132,7 +98,7 @@ cdef inline double total_first_target(
     cdef Py_ssize_t i = node.size % 2, half, draws = i * rows.tag
     if switch is On:
         total = draws * weights[rows.id]
-    while i < node.size:  # by pairs, as each addition waits for the last; row 0 adds no step
+    while i < node.size:  # two rows at a time; an odd first row is the origin, and adds 0
         for half in range(2):
             weight[half], step[half] = <int32_t>rows[i + half].tag, rows[i + half].value - origin
             if switch is On:
@@ -149,9 +115,9 @@ cdef inline double total_first_target(
 
 cdef inline bint total_targets(Workspace* work) noexcept nogil:
     """Sums deviations from the first row, so that no offset or scale of the target costs bits."""
-    cdef Summary* node = &work.node
+    cdef NodeStats* node = &work.node
     cdef const Problem* problem = work.problem
-    cdef const double* weights = work.sapling.weights
+    cdef const double* weights = work.tree.weights
     cdef const Row* rows = node.rows
     cdef double origin = rows[0].value, weight, step, spread
     cdef Py_ssize_t i
@@ -192,15 +158,15 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
 
 
 cdef inline void total_counts(Workspace* work) noexcept nogil:
-    """A deviance takes the targets as they are."""
-    cdef Summary* node = &work.node
+    """Sums the targets without centring or scaling, as a Poisson deviance needs them."""
+    cdef NodeStats* node = &work.node
     cdef double weight, term, least = INFINITY
     cdef Py_ssize_t i
     cdef int output
     for output in range(node.n_sums):
         node.origins[output] = node.centres[output] = node.totals[output] = 0
     for i in range(node.size):
-        weight = drawn_weight(work.sapling.weights, &node.rows[i])
+        weight = drawn_weight(work.tree.weights, &node.rows[i])
         for output in range(node.n_sums):
             term = weight * target_of(work.problem, &node.rows[i], output)
             node.totals[output] += term
@@ -210,10 +176,10 @@ cdef inline void total_counts(Workspace* work) noexcept nogil:
 
 
 cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
-    cdef Summary* node = &work.node
+    cdef NodeStats* node = &work.node
     cdef const Problem* problem = work.problem
-    cdef const double* weights = work.sapling.weights
-    cdef double required = problem.rules.min_weight_fraction_leaf * work.sapling.weight
+    cdef const double* weights = work.tree.weights
+    cdef double required = problem.rules.min_weight_fraction_leaf * work.tree.weight
     cdef double double_span = 1ULL << DOUBLE_SPAN_BITS
     cdef Py_ssize_t i
     required *= 1 - 1e-12  # a side that weighs just enough must survive rounding
@@ -242,9 +208,9 @@ cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
             node.two_sided |= node.totals[i] > double_span * node.least_sum
     node.least_rows = problem.rules.min_samples_leaf - 0.5
     node.counts_rows = problem.rules.min_samples_leaf > 1
-    node.n_candidates = node.size
+    node.n_cuts = node.size
     if node.has_labels and not (node.counts_rows or required or node.is_monotonic):
-        node.n_candidates = min(
+        node.n_cuts = min(
             node.size, 2 * (node.size - (node.commonest.stop - node.commonest.start))
         )
     node.is_plain = node.criterion == SQUARED and not (

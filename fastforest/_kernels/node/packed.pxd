@@ -6,14 +6,7 @@ loaded whole and transposed, after which a vector of keys costs a few shifts.
 from libc.stdint cimport int32_t, uint8_t
 
 from ..base.lanes cimport (
-    LANES,
-    PADDING,
-    all_ints,
-    gather_words,
-    ints,
-    stay_scalar,
-    transpose_records,
-    word_from,
+    LANES, PADDING, all_ints, gather_words, ints, stay_scalar, transpose_records, word_from,
 )
 from ..encoding.ranks cimport Coded, Feature
 from .state cimport Row
@@ -24,7 +17,7 @@ cdef enum:
     MAX_RECORDS = 4
     ROW_WORDS = 4 * MAX_RECORDS + 1  # a key is taken from a word and the next
 
-cdef struct Opened:  # up to GATHER_ROWS rows
+cdef struct LoadedRows:  # up to GATHER_ROWS rows
     const uint8_t* packed
     size_t offsets[GATHER_ROWS]
     int32_t words[GATHER_ROWS * ROW_WORDS]  # if whole: for each vector of rows, a vector a word
@@ -36,7 +29,7 @@ cdef inline bint reads_whole_rows(const Coded* coded, int n_keys) noexcept nogil
     return n_records <= MAX_RECORDS and 3 * n_records <= 2 * <size_t>n_keys
 
 
-cdef inline void open_eight(
+cdef inline void load_eight(
     const uint8_t* packed, size_t row_bytes, const Row* rows, Py_ssize_t last, bint is_whole,
     size_t* offsets, ints* words,
 ) noexcept nogil:
@@ -47,9 +40,10 @@ cdef inline void open_eight(
     for i in range(PADDING):
         starts[i] = rows[min(i, last)].id * row_bytes
         stay_scalar()
-    for i in range(0 if is_whole else PADDING):
-        offsets[i] = starts[i]
-        stay_scalar()
+    if not is_whole:
+        for i in range(PADDING):
+            offsets[i] = starts[i]
+            stay_scalar()
     while is_whole and byte < row_bytes:
         for i in range(PADDING):
             records[i] = packed + byte + starts[i]
@@ -59,35 +53,35 @@ cdef inline void open_eight(
         byte += RECORD_BYTES
 
 
-cdef inline void open_rows(
-    const Coded* coded, const Row* rows, Py_ssize_t count, bint is_whole, Opened* opened
+cdef inline void load_rows(
+    const Coded* coded, const Row* rows, Py_ssize_t count, bint is_whole, LoadedRows* loaded
 ) noexcept nogil:
     """The last row pads the vectors."""
     cdef const uint8_t* packed = coded.rows
     cdef size_t row_bytes = coded.row_bytes
     cdef Py_ssize_t start = 0
-    opened.packed = packed
+    loaded.packed = packed
     while start + PADDING <= count:
-        open_eight(
-            packed, row_bytes, rows + start, PADDING, is_whole, opened.offsets + start,
-            <ints*>(opened.words + start * ROW_WORDS),
+        load_eight(
+            packed, row_bytes, rows + start, PADDING, is_whole, loaded.offsets + start,
+            <ints*>(loaded.words + start * ROW_WORDS),
         )
         start += PADDING
     if start < count:
-        open_eight(
-            packed, row_bytes, rows + start, count - start - 1, is_whole, opened.offsets + start,
-            <ints*>(opened.words + start * ROW_WORDS),
+        load_eight(
+            packed, row_bytes, rows + start, count - start - 1, is_whole, loaded.offsets + start,
+            <ints*>(loaded.words + start * ROW_WORDS),
         )
 
 
 cdef inline ints unpack_keys(
-    const Opened* opened, bint is_whole, Feature feature, Py_ssize_t vector
+    const LoadedRows* loaded, bint is_whole, Feature feature, Py_ssize_t vector
 ) noexcept nogil:
-    cdef const ints* words = <const ints*>opened.words + vector * ROW_WORDS + feature.row_byte // 4
+    cdef const ints* words = <const ints*>loaded.words + vector * ROW_WORDS + feature.row_byte // 4
     cdef ints keys
     if is_whole:
         keys = word_from(words[0], words[1], feature.row_byte % 4 * 8 + feature.row_shift)
     else:
-        keys = gather_words(opened.packed + feature.row_byte, opened.offsets + vector * LANES, 1, 1)
+        keys = gather_words(loaded.packed + feature.row_byte, loaded.offsets + vector * LANES, 1, 1)
         keys >>= <int>feature.row_shift
     return keys & all_ints(feature.mask)

@@ -3,12 +3,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ..categories.ordering cimport draw_first_orders
 from ..base.hashing cimport next_below, substream
 from ..base.lanes cimport BATCH, stay_scalar
 from ..base.memory cimport reserve, reserve_zeros
-from ..split.state cimport Problem, Row, Sapling, Task, Workspace, drawn_weight
-from .merging cimport merge_twins
+from ..categories.ordering cimport draw_first_orders
+from ..node.state cimport Problem, Row, Task, TreeState, Workspace, drawn_weight
+from .duplicates cimport merge_duplicates
 
 cdef struct Bag:
     uint64_t seed
@@ -19,7 +19,7 @@ cdef struct Bag:
 
 
 cdef inline double place_targets(const Problem* problem, Bag bag, Row* rows) noexcept nogil:
-    """Returns the rows' weight."""
+    """Fills the rows with their draws and targets, and returns their total weight."""
     cdef const double* targets = problem.targets
     cdef size_t width = problem.width
     cdef Py_ssize_t i
@@ -73,7 +73,7 @@ cdef inline double place_labels(Workspace* work, Bag bag, Row* rows) except -1 n
     cdef const int32_t* labels = work.problem.labels
     cdef Py_ssize_t size = bag.n_rows // BATCH, n_tallies = <size_t>work.problem.width * BATCH, i
     cdef uint32_t* starts = <uint32_t*>reserve_zeros(
-        &work.buffers.terms, n_tallies * sizeof(uint32_t)
+        &work.buffers.class_starts, n_tallies * sizeof(uint32_t)
     )
     cdef uint32_t count = 0
     cdef double total = 0
@@ -102,36 +102,36 @@ cdef inline void shuffle_features(
         features[i], features[other] = features[other], features[i]
 
 
-cdef inline int plant(Workspace* work, const Bag* bag, Sapling* sapling) except -1 nogil:
+cdef inline int start_tree(Workspace* work, const Bag* bag, TreeState* tree) except -1 nogil:
     cdef const Problem* problem = work.problem
     cdef int32_t n_features = problem.coded.n_features, i
-    work.sapling = sapling
-    sapling.seed, sapling.n_rows, sapling.weights = bag.seed, bag.n_rows, bag.weights
-    sapling.rows = <Row*>reserve(&work.buffers.rows, bag.n_rows * sizeof(Row))
+    work.tree = tree
+    tree.seed, tree.n_rows, tree.weights = bag.seed, bag.n_rows, bag.weights
+    tree.rows = <Row*>reserve(&work.buffers.rows, bag.n_rows * sizeof(Row))
     if problem.labels == NULL:
-        sapling.weight = place_targets(problem, bag[0], sapling.rows)
+        tree.weight = place_targets(problem, bag[0], tree.rows)
     else:
-        sapling.weight = place_labels(work, bag[0], sapling.rows)
-    sapling.features = <int32_t*>reserve(&work.buffers.tree_features, n_features * sizeof(int32_t))
+        tree.weight = place_labels(work, bag[0], tree.rows)
+    tree.features = <int32_t*>reserve(&work.buffers.tree_features, n_features * sizeof(int32_t))
     cdef int32_t n_shuffled = problem.rules.max_features_per_tree
     if problem.rules.max_features < n_shuffled == n_features:
         n_shuffled = 0  # all are kept, and each node shuffles those that it draws
-    shuffle_features(sapling.features, n_features, n_shuffled, substream(bag.seed, -2))
-    sapling.columns, sapling.n_revised, sapling.n_decisive = problem.coded.features, 0, 0
+    shuffle_features(tree.features, n_features, n_shuffled, substream(bag.seed, -2))
+    tree.columns, tree.n_revisable, tree.n_decisive = problem.coded.features, 0, 0
     work.buffers.drawn_orders.used = 0
     if problem.coded.n_codes:
-        draw_first_orders(work, sapling)
-    merge_twins(work, sapling)
+        draw_first_orders(work, tree)
+    merge_duplicates(work, tree)
     if problem.coded.by_row != NULL:
-        sapling.positions = <int32_t*>reserve(
+        tree.positions = <int32_t*>reserve(
             &work.buffers.positions, problem.coded.n_rows * sizeof(int32_t)
         )
-        memset(sapling.positions, 0xFF, problem.coded.n_rows * sizeof(int32_t))
+        memset(tree.positions, 0xFF, problem.coded.n_rows * sizeof(int32_t))
         for i in range(bag.n_rows):
-            sapling.positions[sapling.rows[i].id] = i
+            tree.positions[tree.rows[i].id] = i
     return 0
 
 
-cdef inline Task root_task(const Sapling* sapling) noexcept nogil:
-    cdef int32_t size = sapling.n_rows
-    return Task(0, size, 0, 0, size, substream(sapling.seed, -3), -INFINITY, INFINITY)
+cdef inline Task root_task(const TreeState* tree) noexcept nogil:
+    cdef int32_t size = tree.n_rows
+    return Task(0, size, 0, 0, size, substream(tree.seed, -3), -INFINITY, INFINITY)
