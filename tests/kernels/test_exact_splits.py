@@ -1,18 +1,48 @@
 """Every split of a grown tree has the best gain that sorting and trying each cut can find."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastforest
-from fastforest._forest.growing import grow_trees
+from fastforest._kernels import growth
 
 CLASS_CRITERIA = ("gini", "entropy")
-PATHS = {"usual": -1, "no all pairs": 0, "all pairs": 400}
+PATHS = {
+    "usual": {},
+    "no all pairs": {"all_pairs_limit": 0},
+    "all pairs": {"all_pairs_limit": 400},
+    "streamed": {"all_pairs_limit": 0, "key_budget": 0},
+}
+SEARCHES = {"few_rows", "all_pairs", "histogram", "streamed", "sorted", "medians", "sparse"}
+
+
+@contextmanager
+def counted(path="usual"):
+    """Forces a path on the builders made inside, and gives their counters once it has ended."""
+    real, builders, counters = growth.TreeBuilder, [], Counter()
+
+    def make(*arguments, **keywords):
+        builders.append(real(*arguments, **keywords))
+        builders[-1].force_paths(**PATHS[path])
+        return builders[-1]
+
+    with mock.patch.object(growth, "TreeBuilder", make):
+        yield counters
+    for builder in builders:
+        counters.update(builder.counters())
+
+
+def searches_in(counters):
+    return {name for name in SEARCHES if counters[name]}
 
 
 @dataclass
@@ -110,26 +140,24 @@ def check_tree(
     noise=1.0,
     container=np.asarray,
     missing=True,
+    columns=6,
     **limits,
 ):
     random = np.random.default_rng(seed)
     X, signal = make_table(random, rows)
+    X = np.c_[X, random.normal(size=(rows, columns - 6))]
     X = X if missing else np.nan_to_num(X)
-    y, columns = make_targets(random, signal, criterion, classes, outputs, noise)
+    y, targets = make_targets(random, signal, criterion, classes, outputs, noise)
     weights = WEIGHTS[weighting] and WEIGHTS[weighting](random, rows)
     task = "Classifier" if criterion in CLASS_CRITERIA else "Regressor"
     forest = getattr(fastforest, f"RandomForest{task}")(
         1, criterion=criterion, max_features=None, bootstrap=weights is None, random_state=seed
     ).set_params(**limits)
-
-    def grow(training, chosen, *rest):
-        return grow_trees(training, replace(chosen, all_pairs_limit=PATHS[path]), *rest)
-
-    y = y[:, 0] if outputs == 1 else y
-    forest._fit_examples(forest._read_examples(container(X), y, weights, None), grow)
+    with counted(path) as counters:
+        forest.fit(container(X), y[:, 0] if outputs == 1 else y, weights)
     if weights is None:
         weights = np.bincount(forest.estimators_samples_[0], minlength=rows)
-    weights, columns = weights.astype(np.longdouble), columns.astype(np.longdouble)
+    weights, targets = weights.astype(np.longdouble), targets.astype(np.longdouble)
     oracle = Oracle(
         criterion,
         forest.min_samples_leaf,
@@ -137,10 +165,10 @@ def check_tree(
     )
     tree = forest.estimators_[0].tree_
     passes = forest.decision_path(container(X))[0].T.toarray().astype(bool) & (weights > 0)
-    np.testing.assert_array_equal(passes.sum(axis=1), tree.n_node_samples)
-    np.testing.assert_allclose((passes @ weights).astype(float), tree.weighted_n_node_samples)
+    assert_array_equal(passes.sum(axis=1), tree.n_node_samples)
+    assert_allclose((passes @ weights).astype(float), tree.weighted_n_node_samples)
     for node, (inside, depth) in enumerate(zip(passes, tree.compute_node_depths(), strict=True)):
-        y, w = columns[inside], weights[inside]
+        y, w = targets[inside], weights[inside]
         if (y == y[0]).all() or depth - 1 == forest.max_depth:
             assert tree.children_left[node] == -1
             continue
@@ -150,7 +178,7 @@ def check_tree(
             continue
         found = oracle.gain_of(passes[tree.children_left[node]][inside], y, w)
         assert found >= best - 1e-5 * abs(best) - oracle.rounding(y, w), f"node {node}"
-    return tree
+    return tree, counters
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
@@ -172,14 +200,32 @@ def check_tree(
     ],
 )
 def test_every_path_finds_the_best_gain(criterion, classes, outputs, path, weighting):
-    tree = check_tree(criterion, 260, 1, path, weighting, classes, outputs, max_depth=7)
+    tree, counters = check_tree(criterion, 260, 1, path, weighting, classes, outputs, max_depth=7)
     assert tree.node_count > 7
+    expected = "all_pairs" if path in ("usual", "all pairs") else "histogram"
+    if path == "streamed" and criterion in ("gini", "squared_error"):
+        expected = "streamed"
+    assert path != "all pairs" or searches_in(counters) <= {"all_pairs", "sorted"}
+    assert counters["all_pairs"] == counters["two_row_nodes"] or expected == "all_pairs"
+    if weighting == "wild":  # only a sort can add up weights that are so far apart
+        assert counters["sorted"]
+    else:
+        assert counters[expected]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_small_nodes_without_gaps_take_their_shortcuts(criterion):
+    _, counters = check_tree(criterion, 300, 5, classes=4, missing=False)
+    assert searches_in(counters) == {"few_rows", "all_pairs", "histogram"}
+    assert counters["two_row_nodes"] > 5
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
 @pytest.mark.parametrize("outputs", [1, 2])
 def test_absolute_error_finds_the_best_gain(outputs, weighting):
-    assert check_tree("absolute_error", 90, 2, "usual", weighting, 0, outputs).node_count > 50
+    tree, counters = check_tree("absolute_error", 90, 2, "usual", weighting, 0, outputs)
+    assert tree.node_count > 50
+    assert counters["medians"] > 10
 
 
 @pytest.mark.parametrize("noise", [0.3, 30])
@@ -193,18 +239,54 @@ def test_absolute_error_finds_the_best_gain(outputs, weighting):
         ("squared_error", 0, "skewed"),
     ],
 )
-def test_large_nodes_find_cuts_inside_bins(criterion, classes, weighting, noise):
-    tree = check_tree(criterion, 24_000, 3, "usual", weighting, classes, 1, noise, max_depth=3)
+@pytest.mark.parametrize("path", ["usual", "streamed"])
+def test_large_nodes_find_cuts_inside_bins(criterion, classes, weighting, noise, path):
+    tree, counters = check_tree(
+        criterion, 12_000, 3, path, weighting, classes, 1, noise, max_depth=3
+    )
     assert tree.max_depth == 3
+    if criterion != "entropy" and weighting != "skewed":
+        assert counters["streamed" if path == "streamed" else "histogram"] >= 3
+        assert counters["rescanned_rows"]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_the_top_of_a_large_tree_is_streamed_unasked(criterion):
+    _, counters = check_tree(criterion, 220_000, 6, columns=8, max_depth=1)
+    assert searches_in(counters) == {"streamed"}
+    assert counters["rescanned_rows"]
 
 
 @pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
 def test_sparse_columns_find_the_best_gain(criterion, missing):
-    tree = check_tree(
+    tree, counters = check_tree(
         criterion, 900, 4, classes=3, container=sparse.csr_array, missing=missing, max_depth=6
     )
     assert tree.max_depth == 6
+    assert counters["histogram" if missing else "sparse"] > 3
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "RandomForestRegressor"])
+def test_merged_rows_grow_the_tree_that_they_would_apart(kind, n_jobs):
+    """Weights stand for the draws, except that weighted rows are never merged."""
+    random = np.random.default_rng(0)
+    X = random.integers(0, 3, (20_000, 4))
+    y = (X[:, 0] * X[:, 1] + random.integers(0, 3, len(X))) % 4
+    model = getattr(fastforest, kind)(4, n_jobs=n_jobs, random_state=0)
+    with counted() as counters:
+        merged = model.fit(X, y).estimators_[1].tree_
+    bags = [np.c_[X, y][np.unique(drawn)] for drawn in model.estimators_samples_]
+    assert counters["merged_rows"] == sum(len(bag) - len(np.unique(bag, axis=0)) for bag in bags)
+    draws = np.bincount(model.estimators_samples_[1], minlength=len(y))
+    with counted() as counters:
+        apart = model.set_params(bootstrap=False).fit(X, y, draws).estimators_[1].tree_
+    assert counters["merged_rows"] == 0 < counters["histogram"]
+    for name in ("feature", "threshold", "n_node_samples", "missing_go_to_left"):
+        assert_array_equal(getattr(merged, name), getattr(apart, name))
+    assert_allclose(merged.value, apart.value, atol=1e-12)
+    assert_allclose(merged.impurity, apart.impurity, rtol=1e-6)
 
 
 @given(

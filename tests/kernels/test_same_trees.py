@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastforest
@@ -117,22 +117,6 @@ def test_trees_grown_in_batches_are_those_grown_one_by_one(monkeypatch):
     in_batches = fit("two classes", X, y, **settings)
     monkeypatch.setattr(growing, "BATCH_SIZE", 1)
     assert_same_trees(in_batches, fit("two classes", X, y, **settings))
-
-
-@pytest.mark.parametrize("kind", ["RandomForestClassifier", "RandomForestRegressor"])
-def test_merged_rows_grow_the_tree_that_they_would_apart(kind):
-    """Weights stand for the draws, except that weighted rows are never merged."""
-    random = np.random.default_rng(0)
-    X = random.integers(0, 3, (20_000, 4))
-    y = (X[:, 0] * X[:, 1] + random.integers(0, 3, len(X))) % 4
-    model = getattr(fastforest, kind)(2, n_jobs=1, random_state=0)
-    merged = model.fit(X, y).estimators_[1].tree_
-    draws = np.bincount(model.estimators_samples_[1], minlength=len(y))
-    apart = model.set_params(bootstrap=False).fit(X, y, draws).estimators_[1].tree_
-    for name in ("feature", "threshold", "n_node_samples", "missing_go_to_left"):
-        assert_array_equal(getattr(merged, name), getattr(apart, name))
-    assert_allclose(merged.value, apart.value, atol=1e-12)
-    assert_allclose(merged.impurity, apart.impurity, rtol=1e-6)
 
 
 @given(
