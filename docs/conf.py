@@ -6,6 +6,7 @@ The pages are plain Markdown, so whatever only Sphinx understands is added here 
 import inspect
 import re
 import shutil
+from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -17,13 +18,15 @@ MODULES = ["fastforest", *(f"fastforest.{name}" for name in ("explain", "plot", 
 
 project = "fastforest"
 release = fastforest.__version__
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 default_role = "literal"
 myst_heading_anchors = 3
 smartquotes = False
 autodoc_typehints = "none"
 autosummary_generate = False
-numpydoc_show_class_members = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True  # Without it, napoleon drops the underscore of `classes_`.
+napoleon_use_rtype = False
 html_theme = "furo"
 html_title = f"fastforest {release}"
 html_show_copyright = False
@@ -64,6 +67,12 @@ def complete_page(app, name: str, source: list[str]) -> None:
         source[0] += toctree([f"_api/{module}" for module in MODULES])
 
 
+def constructor(kind: type) -> str:
+    """Sphinx would show the signature of `__new__`. Users never build a result, which gets none."""
+    parameters = [] if is_dataclass(kind) else inspect.signature(kind).parameters.values()
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
 def write_api_pages(app) -> None:
     """A page for each module, and for each class and function in its `__all__`."""
     shutil.rmtree(API_PAGES, ignore_errors=True)
@@ -78,9 +87,8 @@ def write_api_pages(app) -> None:
         for name in module.__all__:
             path, member = f"{module.__name__}.{name}", getattr(module, name)
             if inspect.isclass(member):
-                write(
-                    path, name, f".. autoclass:: {path}", "   :members:", "   :inherited-members:"
-                )
+                directive = f".. autoclass:: {path}{constructor(member)}"
+                write(path, name, directive, "   :members:", "   :inherited-members:")
             elif inspect.isfunction(member):
                 write(path, name, f".. autofunction:: {path}")
             else:
