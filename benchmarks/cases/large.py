@@ -40,7 +40,10 @@ Table = tuple[list[dict[str, Any]], str]
 
 
 def tree_bytes(model: Any) -> int:
-    return sum(getattr(part, "nbytes", 0) for tree in model._forest.trees for part in tree)
+    """A model's file holds the same arrays as its memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.forest"))
+        return path.stat().st_size
 
 
 def fit_in_memory(library: str, rows: int, trees: int, threads: int) -> dict[str, Any]:
