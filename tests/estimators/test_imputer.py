@@ -29,7 +29,8 @@ def imputer(**parameters):
 
 def as_pandas(table):
     if isinstance(table, pl.DataFrame):
-        table = table.to_arrow()  # whose dates stay dates
+        # Arrow's dates stay dates, but pyarrow 21 cannot hand pandas polars's unsigned codes.
+        table = table.cast({pl.Categorical: pl.String, pl.Enum: pl.String}).to_arrow()
     return table if isinstance(table, pd.DataFrame) else table.to_pandas()
 
 

@@ -50,6 +50,7 @@ def test_the_forest_suite_fails_only_where_the_migration_page_says(tmp_path):
     suite = Path(sklearn.ensemble.__file__).parent / "tests" / "test_forest.py"
     options = ["-k", "not embedding and not hasher", "--junitxml=results.xml", "--tb=short"]
     options += ["--assert=plain", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
+    options += [f"--confcutdir={suite.parents[2]}"]  # its fixtures, wherever it is installed
     run = subprocess.run(
         [sys.executable, "-c", RUN_SWAPPED, str(suite), *options],
         cwd=tmp_path,

@@ -144,7 +144,7 @@ def test_scoring_follows_a_median_and_takes_a_loss_as_a_function(answers):
 
 def test_wide_sparse_rows_score_as_their_dense_twins():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((1200, 900), density=0.01, format="csc", rng=rng)
+    X = sparse.random_array((1200, 900), density=0.01, format="csc", random_state=rng)
     y = X @ rng.normal(size=900)
     model = RandomForestRegressor(4, max_features=0.2, random_state=0, n_jobs=1).fit(X, y)
     dense = oob_importance(model, X.toarray(), y).per_tree

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from safetensors.numpy import load_file
 from sklearn import ensemble
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
@@ -171,7 +170,8 @@ def test_an_unfitted_model_is_not_saved(path):
 def test_safetensors_reads_the_container(path):
     model = DecisionTreeRegressor().fit(X, Y)
     model.save(path)
-    arrays = load_file(path)
+    # It does not load under wine.
+    arrays = pytest.importorskip("safetensors.numpy", exc_type=ImportError).load_file(path)
     assert sorted(arrays["trees.values"].ravel()) == sorted(Y)
     assert arrays["checksum"].view("<u4") == zlib.crc32(path.read_bytes()[:-4])
 
