@@ -60,6 +60,7 @@ def make_cases() -> dict[str, tuple[Any, Any, np.ndarray, np.ndarray | None]]:
         "subsampled": (make(regressor, replace=False, max_samples=0.5), X, y, weights),
         "outputs": (make(regressor, max_depth=9), X, np.c_[y, y * y], None),
         "poisson": (make(regressor, criterion="poisson", max_leaf_nodes=300), X, y, None),
+        "small_leaves": (make(regressor, criterion="poisson", min_samples_leaf=2), X, y, weights),
         "absolute": (make(regressor, criterion="absolute_error", max_depth=5), X, y, None),
         "monotonic": (make(regressor, monotonic_cst={"smooth": 1}), X, y, None),
         "pruned": (make(regressor, ccp_alpha=1e-4), X, y, None),
