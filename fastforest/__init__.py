@@ -1,53 +1,46 @@
 """Random forests with exact splits at histogram speed."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import fastforest._kernels  # noqa: F401  (first, so that an unbuilt checkout says so)
-from fastforest._estimators.forests import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from fastforest._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._kinds import FOLDERS
 
 if TYPE_CHECKING:
-    from fastforest._estimators.imputation import ForestImputer
-    from fastforest._estimators.quantile import QuantileForestRegressor
-    from fastforest._merging import merge
-    from fastforest._model_file import load
-    from fastforest._tuning import tune
+    from fastforest._imputation import ForestImputer as ForestImputer
+    from fastforest._kinds.quantile import *  # noqa: F403
+    from fastforest._kinds.standard import *  # noqa: F403
+    from fastforest._merging import merge as merge
+    from fastforest._model_file import load as load
+    from fastforest._tuning import tune as tune
 
 __version__ = "0.1.0"
 
-_ON_DEMAND = {
-    "ForestImputer": "_estimators.imputation",
-    "QuantileForestRegressor": "_estimators.quantile",
+_SUBPACKAGES = ("dask", "explain", "export", "plot")
+_MODULES = {name: f"_kinds.{folder}" for name, folder in FOLDERS.items()} | {
+    "ForestImputer": "_imputation",
     "load": "_model_file",
     "merge": "_merging",
     "tune": "_tuning",
 }
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+# Pickles of 0.1.0 look for their classes here.
+for _old in ("_estimators.forests", "_estimators.quantile"):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _ON_DEMAND:
-        return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
-    if name in ("dask", "explain", "export", "plot"):
+    """Imports each name on first use, so that a program pays only for those that it needs."""
+    if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]
 
 
-__all__ = [
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "ForestImputer",
-    "QuantileForestRegressor",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "load",
-    "merge",
-    "tune",
-]
+def __dir__() -> list[str]:
+    return [*_MODULES, *_SUBPACKAGES, "__version__"]

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.joining import join_forests
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._forest.forest import Forest
-from fastforest._forest.joining import join_forests
 
 AnyForest = TypeVar("AnyForest", bound=Ensemble)
 

@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
-from fastforest._estimators import forests, quantile, trees
+from fastforest._estimators import trees
 from fastforest._estimators.persistence import default_parameters, is_extra
+from fastforest._kinds.quantile import estimator as quantile
+from fastforest._kinds.standard import forests
 from fastforest._storage.checks import FormatError, reporting_damage, require
 from fastforest._storage.document import read_document
 from fastforest._storage.fitted import decode_fitted

@@ -10,27 +10,27 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table
+from fastforest._core.prediction.paths import decision_paths
+from fastforest._core.threads import count_threads
+from fastforest._core.training.bags import plan_bags
+from fastforest._core.training.coding import fingerprint
+from fastforest._core.training.dataset import Dataset, TrainingSpec
+from fastforest._core.training.encoded import EncodedData
+from fastforest._core.training.settings import FORMULAS, Outputs
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.recoding import without_unused_levels
 from fastforest._data import Schema, n_rows, read_groups, read_weights
-from fastforest._estimators.bags import plan_bags
 from fastforest._estimators.display import Displayed
-from fastforest._estimators.examples import Examples, Plan
 from fastforest._estimators.parameters import RULES, Rule, check_parameter, resolve_settings
 from fastforest._estimators.persistence import Persistent
-from fastforest._forest.aggregation import as_table, each_leaf
-from fastforest._forest.coding import fingerprint
-from fastforest._forest.forest import Forest
-from fastforest._forest.paths import decision_paths
-from fastforest._forest.recoding import without_unused_levels
-from fastforest._forest.settings import FORMULAS, Outputs
-from fastforest._forest.threads import count_threads
-from fastforest._forest.training import Training
 from fastforest._kernels.base.table import Table
 
 PLAIN_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 
 
 class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
-    """A fit reads `Examples`, makes a `Plan`, grows it, and only then changes the estimator."""
+    """A fit reads `Dataset`, makes a `TrainingSpec`, grows it, and only then changes the estimator."""
 
     _rules: ClassVar[dict[str, list[Rule]]] = {}
     """Parameter rules that differ from the common ones; merged along the bases."""
@@ -59,8 +59,8 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         """The classes, if any, and rows x outputs of class codes or numbers."""
         raise NotImplementedError
 
-    def _row_weights(self, examples: Examples) -> np.ndarray | None:
-        return examples.sample_weight
+    def _row_weights(self, dataset: Dataset) -> np.ndarray | None:
+        return dataset.sample_weight
 
     def _cuts_at_random(self) -> bool:
         return False
@@ -75,7 +75,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
 
     def _read_examples(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, like: Schema | None = None
-    ) -> Examples:
+    ) -> Dataset:
         """With `like`, columns and category codes extend those of that earlier schema."""
         schema, values = Schema.infer(X, self.categorical_features, like=like)
         if like is not None:
@@ -85,22 +85,22 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
         classes, targets = self._read_targets(y, count)
         weights, group_codes = read_weights(sample_weight, count), read_groups(groups, count)
         mark = fingerprint(values, targets, count_threads(self.n_jobs)) if self._is_ensemble else 0
-        training = Training(values, schema.n_codes, targets)
-        return Examples(schema, training, classes, weights, group_codes, mark)
+        encoded = EncodedData(values, schema.n_codes, targets)
+        return Dataset(schema, encoded, classes, weights, group_codes, mark)
 
-    def _plan(self, examples: Examples, seeds: list[int]) -> Plan:
-        parameters, classes = vars(self), examples.classes
-        n_outputs = examples.training.targets.shape[1]
+    def _plan(self, dataset: Dataset, seeds: list[int]) -> TrainingSpec:
+        parameters, classes = vars(self), dataset.classes
+        n_outputs = dataset.encoded.targets.shape[1]
         sizes = (1,) * n_outputs if classes is None else tuple(map(len, classes))
         outputs = Outputs(FORMULAS[self.criterion], sizes, classes is not None)
         settings = resolve_settings(
-            parameters, outputs, examples.schema, examples.n_rows, self._cuts_at_random()
+            parameters, outputs, dataset.schema, dataset.n_rows, self._cuts_at_random()
         )
-        sampler, weights = plan_bags(parameters, examples, self._row_weights(examples))
-        sampler = replace(sampler, fingerprint=examples.fingerprint)
-        if sampler.n_draws and examples.sample_weight is not None:
-            sampler = replace(sampler, sample_weight=examples.sample_weight.copy())
-        return Plan(settings, sampler, weights, seeds)
+        sampler, weights = plan_bags(parameters, dataset, self._row_weights(dataset))
+        sampler = replace(sampler, fingerprint=dataset.fingerprint)
+        if sampler.n_draws and dataset.sample_weight is not None:
+            sampler = replace(sampler, sample_weight=dataset.sample_weight.copy())
+        return TrainingSpec(settings, sampler, weights, seeds)
 
     def _adopt(
         self,
@@ -170,7 +170,7 @@ class Model(Persistent, Displayed, MultiOutputMixin, BaseEstimator):
             and len(X)
         ):
             return Table(X)
-        return as_table(schema.read(X, type(self).__name__))
+        return kernel_table(schema.read(X, type(self).__name__))
 
     def _node_ids(self, X: Any) -> np.ndarray:
         model = self._snapshot()

@@ -7,9 +7,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.importance.corrected import corrected_importances
+from fastforest._core.prediction.aggregation import Method
+from fastforest._core.sampling.sampler import Bag
+from fastforest._core.threads import count_threads
+from fastforest._core.training.dataset import Dataset
+from fastforest._core.training.growing import grow_trees
+from fastforest._core.training.progress import progress_bar
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.joining import join_forests
+from fastforest._core.trees.tree import Tree
 from fastforest._data import Schema
 from fastforest._estimators.base import Model
-from fastforest._estimators.examples import Examples
 from fastforest._estimators.members import Members
 from fastforest._estimators.out_of_bag import (
     Scoring,
@@ -18,16 +27,7 @@ from fastforest._estimators.out_of_bag import (
     own_trees,
 )
 from fastforest._estimators.parameters import count_features, draw_seed
-from fastforest._estimators.progress import progress_bar
 from fastforest._estimators.trees import SingleTree
-from fastforest._forest.aggregation import Method
-from fastforest._forest.corrected import corrected_importances
-from fastforest._forest.forest import Forest
-from fastforest._forest.growing import grow_trees
-from fastforest._forest.joining import join_forests
-from fastforest._forest.sampling import Bag
-from fastforest._forest.threads import count_threads
-from fastforest._forest.tree import Tree
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._storage.checks import checked_array, whole_number
 
@@ -100,9 +100,7 @@ class Ensemble(Model):
                 "Set bootstrap=True."
             )
 
-    def _fit_examples(
-        self, examples: Examples, grow: Callable[..., list[Tree]] = grow_trees
-    ) -> Self:
+    def _fit_examples(self, dataset: Dataset, grow: Callable[..., list[Tree]] = grow_trees) -> Self:
         """`grow` has the signature of `grow_trees`."""
         n_grown = len(self._forest.trees) if self._continues() else 0
         if self.n_estimators < n_grown:
@@ -110,7 +108,7 @@ class Ensemble(Model):
                 f"n_estimators={self.n_estimators} must be at least the {n_grown} trees "
                 "already grown when warm_start=True."
             )
-        if examples.groups is not None and not self.bootstrap:
+        if dataset.groups is not None and not self.bootstrap:
             raise ValueError("groups go in or out of bags, but bootstrap=False has none.")
         if self.n_estimators == n_grown:
             warnings.warn(
@@ -123,20 +121,20 @@ class Ensemble(Model):
             if all(name in vars(self) for name in wanted):
                 return self
         seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown)
-        plan = self._plan(examples, seeds)
+        spec = self._plan(dataset, seeds)
         if self.oob_score:
-            check_scoring(self.oob_score, examples.classes, plan.settings.outputs)
+            check_scoring(self.oob_score, dataset.classes, spec.settings.outputs)
         if n_grown:
-            check_same_outputs(self, plan.settings.outputs, examples.classes, "warm_start")
-        with progress_bar(len(plan.seeds), self.verbose) as on_tree:
-            trees = grow(examples.training, *plan, count_threads(self.n_jobs), on_tree)
-        bags = tuple(Bag(plan.sampler, seed) for seed in plan.seeds)
-        schema = examples.schema
-        forest = Forest(tuple(trees), bags, plan.settings.outputs, schema.n_codes)
+            check_same_outputs(self, spec.settings.outputs, dataset.classes, "warm_start")
+        with progress_bar(len(spec.seeds), self.verbose) as on_tree:
+            trees = grow(dataset.encoded, *spec, count_threads(self.n_jobs), on_tree)
+        bags = tuple(Bag(spec.sampler, seed) for seed in spec.seeds)
+        schema = dataset.schema
+        forest = Forest(tuple(trees), bags, spec.settings.outputs, schema.n_codes)
         if n_grown:
             forest, schema = join_forests([self._forest, forest], [self._schema, schema])
-        extras = self._study(forest, examples) | _seeds_used(n_seeds_used, forest)
-        return self._adopt(forest, schema, examples.classes, extras)
+        extras = self._study(forest, dataset) | _seeds_used(n_seeds_used, forest)
+        return self._adopt(forest, schema, dataset.classes, extras)
 
     def _count_seeds_used(self) -> int:
         return vars(self).get(SEEDS_USED, len(self._forest.trees))
@@ -159,19 +157,19 @@ class Ensemble(Model):
         for name in vars(self).keys() & MEASURED.values():
             checked_array(self.__dict__, name, "f8", (self._schema.n_columns,))
 
-    def _study(self, forest: Forest, examples: Examples) -> dict[str, Any]:
+    def _study(self, forest: Forest, dataset: Dataset) -> dict[str, Any]:
         """The fitted attributes that need the training data as well as the trees."""
         attributes = {}
         if self.oob_score or self._permutes():
             method, permute = self._method(), self._permutes()
             attributes = out_of_bag_attributes(
-                forest, examples, method, self.oob_score, self.n_jobs, permute=permute
+                forest, dataset, method, self.oob_score, self.n_jobs, permute=permute
             )
         if self._measured_importance() == "corrected":
-            bags = own_trees(forest, examples.fingerprint).bags or forest.bags
-            plan = self._plan(examples, [bag.seed for bag in bags])
+            bags = own_trees(forest, dataset.fingerprint).bags or forest.bags
+            spec = self._plan(dataset, [bag.seed for bag in bags])
             attributes[MEASURED["corrected"]] = corrected_importances(
-                examples.training, *plan, count_threads(self.n_jobs)
+                dataset.encoded, *spec, count_threads(self.n_jobs)
             )
         return attributes
 

@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from fastforest._core.importance.error_rises import error_rises
+from fastforest._core.importance.permutation import Permuter
+from fastforest._core.prediction.aggregation import Method, kernel_table, predict
+from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.threads import count_threads, spans
+from fastforest._core.training.dataset import Dataset
+from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.forest import Forest
 from fastforest._data import in_safe_unit
-from fastforest._estimators.examples import Examples
-from fastforest._estimators.metrics import (
+from fastforest._estimators.tasks import drop_lone_output, labels_of
+from fastforest._scoring.metrics import (
     has_own_weights,
     is_scorer,
     is_stock_metric,
@@ -20,14 +28,6 @@ from fastforest._estimators.metrics import (
     with_positive_class,
     wrapped_probability_metric,
 )
-from fastforest._estimators.tasks import drop_lone_output, labels_of
-from fastforest._forest.aggregation import Method, as_table, predict
-from fastforest._forest.error_rises import error_rises
-from fastforest._forest.forest import Forest
-from fastforest._forest.masks import InBag
-from fastforest._forest.permutation import Permuter
-from fastforest._forest.settings import Outputs
-from fastforest._forest.threads import count_threads, spans
 
 Scoring = bool | str | Callable[..., float]
 """True for accuracy or R2, a scorer or its name, or a metric of (targets, predictions)."""
@@ -165,7 +165,7 @@ def own_trees(forest: Forest, fingerprint: int) -> Forest:
 
 def out_of_bag_attributes(
     forest: Forest,
-    examples: Examples,
+    dataset: Dataset,
     method: Method,
     scoring: Scoring,
     n_jobs: int | None,
@@ -177,7 +177,7 @@ def out_of_bag_attributes(
 
     `predict_rows` makes the predictions where the training values are not in memory.
     """
-    own = own_trees(forest, examples.fingerprint)
+    own = own_trees(forest, dataset.fingerprint)
     if not own.trees:
         raise ValueError("No tree was grown on this data, so none of it is out of bag.")
     if own is not forest:
@@ -186,23 +186,23 @@ def out_of_bag_attributes(
             stacklevel=5,
         )
     in_bag = InBag(own.bags, count_threads(n_jobs))
-    training = examples.training
+    encoded = dataset.encoded
     attributes: dict[str, Any] = {}
     if permute:
-        permuter = Permuter(own, training.values, in_bag, method, n_jobs)
-        rises = error_rises(permuter, training.targets, examples.sample_weight).per_tree
+        permuter = Permuter(own, encoded.values, in_bag, method, n_jobs)
+        rises = error_rises(permuter, encoded.targets, dataset.sample_weight).per_tree
         attributes["_permutation_importances_"] = rises.mean(axis=0)
     if scoring:
         if predict_rows is None:
-            values = predict(own, as_table(training.values), method, n_jobs, in_bag)
+            values = predict(own, kernel_table(encoded.values), method, n_jobs, in_bag)
         else:
             values = predict_rows(own, in_bag)
-        attributes |= _scored(values, examples, scoring, forest.outputs)
+        attributes |= _scored(values, dataset, scoring, forest.outputs)
     return attributes
 
 
 def _scored(
-    values: np.ndarray, examples: Examples, scoring: Scoring, outputs: Outputs
+    values: np.ndarray, dataset: Dataset, scoring: Scoring, outputs: Outputs
 ) -> dict[str, Any]:
     scored = ~np.isnan(values[:, 0])
     if not scored.all():
@@ -211,10 +211,10 @@ def _scored(
             "every bag. They have NaN and are not scored; more trees would cover them.",
             stacklevel=6,
         )
-    if (weights := examples.sample_weight) is not None:
+    if (weights := dataset.sample_weight) is not None:
         scored &= weights > 0
     rows = slice(None) if scored.all() else scored
-    targets, classes = examples.training.targets, examples.classes
+    targets, classes = dataset.encoded.targets, dataset.classes
     score = np.nan
     if scored.any():
         weights = None if weights is None else weights[rows]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastforest._core.training.settings import Outputs, Settings
 from fastforest._data import Schema
-from fastforest._forest.settings import Outputs, Settings
 
 LARGEST = 2**31 - 1
 

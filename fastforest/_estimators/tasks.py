@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from fastforest._core.prediction.aggregation import Method, predict
+from fastforest._core.training.dataset import Dataset
 from fastforest._data import class_weights, read_labels, read_targets
 from fastforest._estimators.base import Model
-from fastforest._estimators.examples import Examples
 from fastforest._estimators.parameters import RULES, Rule, check_parameter, one_of
-from fastforest._forest.aggregation import Method, predict
 
 METHODS: dict[str, dict[str, Method]] = {
     "voting": {"soft": "mean", "hard": "votes"},
@@ -55,11 +55,11 @@ class Classifier(ClassifierMixin, Model):
     def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
         return read_labels(y, count, warn_on_column=self._is_ensemble)
 
-    def _row_weights(self, examples: Examples) -> np.ndarray | None:
-        weights = examples.sample_weight
+    def _row_weights(self, dataset: Dataset) -> np.ndarray | None:
+        weights = dataset.sample_weight
         class_weight = "balanced" if isinstance(self.class_weight, str) else self.class_weight
-        assert examples.classes is not None
-        factors = class_weights(class_weight, examples.classes, examples.training.targets, weights)
+        assert dataset.classes is not None
+        factors = class_weights(class_weight, dataset.classes, dataset.encoded.targets, weights)
         if factors is None or weights is None:
             return weights if factors is None else factors
         return weights * factors

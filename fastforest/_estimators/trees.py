@@ -10,8 +10,14 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastforest._core.prediction.dependence import traversed_dependence
+from fastforest._core.prediction.tree_view import TreeView
+from fastforest._core.sampling.sampler import Bag
+from fastforest._core.threads import count_threads
+from fastforest._core.training.growing import grow_trees
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.pruning import pruning_path
 from fastforest._estimators.base import Model
-from fastforest._estimators.dependence import traversed_dependence
 from fastforest._estimators.parameters import (
     CLASS_WEIGHTS,
     Rule,
@@ -20,12 +26,6 @@ from fastforest._estimators.parameters import (
     one_of,
 )
 from fastforest._estimators.tasks import Classifier, Regressor
-from fastforest._estimators.tree_view import TreeView
-from fastforest._forest.forest import Forest
-from fastforest._forest.growing import grow_trees
-from fastforest._forest.pruning import pruning_path
-from fastforest._forest.sampling import Bag
-from fastforest._forest.threads import count_threads
 
 NOT_METADATA = {"check_input": UNUSED}
 
@@ -61,12 +61,12 @@ class SingleTree(Model, metaclass=ABCMeta):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grows the tree. If it raises, the estimator is left as it was."""
         self._check_parameters()
-        examples = self._read_examples(X, y, sample_weight, None)
-        plan = self._plan(examples, [draw_seed(self.random_state)])
-        trees = grow_trees(examples.training, *plan, count_threads(self.n_jobs))
-        bags = (Bag(plan.sampler, plan.seeds[0]),)
-        forest = Forest(tuple(trees), bags, plan.settings.outputs, examples.schema.n_codes)
-        return self._adopt(forest, examples.schema, examples.classes)
+        dataset = self._read_examples(X, y, sample_weight, None)
+        spec = self._plan(dataset, [draw_seed(self.random_state)])
+        trees = grow_trees(dataset.encoded, *spec, count_threads(self.n_jobs))
+        bags = (Bag(spec.sampler, spec.seeds[0]),)
+        forest = Forest(tuple(trees), bags, spec.settings.outputs, dataset.schema.n_codes)
+        return self._adopt(forest, dataset.schema, dataset.classes)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node of `tree_` that each row ends in."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._forest.sampling import Bag, Sampler
-from fastforest._forest.strata import FREE, Strata
+from fastforest._core.sampling.sampler import Bag, Sampler
+from fastforest._core.sampling.strata import FREE, Strata
 from fastforest._storage.checks import check_range, checked_array, require, whole_number
 
 LARGEST = 2**31 - 1

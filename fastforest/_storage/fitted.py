@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.forest import Forest
 from fastforest._data import MAX_CLASSES, Schema, decode_values, encode_values
-from fastforest._forest.forest import Forest
-from fastforest._forest.settings import Outputs
 from fastforest._kernels.base.formats import ABSOLUTE, DEVIANCE, SQUARED
 from fastforest._storage.bags import decode_bags, encode_bags
 from fastforest._storage.checks import require, whole_number

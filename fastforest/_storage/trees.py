@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.tree import Tree, narrowed
 from fastforest._data import MAX_ROWS
-from fastforest._forest.settings import Outputs
-from fastforest._forest.tree import Tree, narrowed
 from fastforest._kernels.analysis.checking import check_trees
 from fastforest._kernels.base.formats import ABSOLUTE, EXACT_THRESHOLD, NODE, ORDER
 from fastforest._storage.checks import check_range, checked_array, require

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._forest.strata import are_small, members, small_limit
-from fastforest._streaming.survey import Batch, Findings, Surveyor
+from fastforest._core.sampling.strata import are_small, members, small_limit
+from fastforest._streaming.summary import Batch, BatchSummary, Summarizer
 
 
 class BatchClasses(NamedTuple):
@@ -19,30 +19,30 @@ class BatchClasses(NamedTuple):
 
 
 class Look(NamedTuple):
-    findings: Findings
+    part_summary: BatchSummary
     classes: BatchClasses | None
 
 
 @dataclass(frozen=True)
-class ClassSurveyor:
+class ClassSummarizer:
     """Looks at one batch, in any process, and keeps its targets only if bags need them all."""
 
-    surveyor: Surveyor
+    summarizer: Summarizer
 
     def __call__(self, batch: Batch) -> Look | None:
-        surveyor = self.surveyor
-        keeps_targets = surveyor.keeps_targets or surveyor.of_classes
-        if (findings := replace(surveyor, keeps_targets=keeps_targets)(batch)) is None:
+        summarizer = self.summarizer
+        keeps_targets = summarizer.keeps_targets or summarizer.of_classes
+        if (part_summary := replace(summarizer, keeps_targets=keeps_targets)(batch)) is None:
             return None
-        needs_all = findings.groups is not None or len(findings.distinct) > 1
-        if not surveyor.of_classes or surveyor.keeps_targets or needs_all:
-            return Look(findings, None)
-        assert findings.targets is not None
-        codes, labels = findings.targets[:, 0], _keys(findings.distinct[0])
-        if findings.weights is None:  # in another order, the strata would merely be of no use
-            findings = findings._replace(checksum=None)
+        needs_all = part_summary.groups is not None or len(part_summary.distinct) > 1
+        if not summarizer.of_classes or summarizer.keeps_targets or needs_all:
+            return Look(part_summary, None)
+        assert part_summary.targets is not None
+        codes, labels = part_summary.targets[:, 0], _keys(part_summary.distinct[0])
+        if part_summary.weights is None:  # in another order, the strata would merely be of no use
+            part_summary = part_summary._replace(checksum=None)
         else:
-            codes = codes[findings.weights > 0]
+            codes = codes[part_summary.weights > 0]
         counts = np.bincount(codes, minlength=len(labels))
         marks = (counts > 0) & (counts <= small_limit(np.count_nonzero(counts)))
         places = zip(np.flatnonzero(marks), members(codes, counts, marks), strict=True)
@@ -50,7 +50,7 @@ class ClassSurveyor:
             {label: count for label, count in zip(labels, counts.tolist(), strict=True) if count},
             {labels[code]: rows for code, rows in places},
         )
-        return Look(findings._replace(targets=None), classes)
+        return Look(part_summary._replace(targets=None), classes)
 
 
 def _keys(labels: np.ndarray) -> list[Any]:
@@ -65,8 +65,8 @@ class SmallClasses:
         self.counts: Counter[Any] = Counter()
         self.places: dict[Any, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, look: Look | None) -> Findings | None:
-        """Passes the findings on."""
+    def add(self, look: Look | None) -> BatchSummary | None:
+        """Passes the part_summary on."""
         if look is None:
             return None
         if look.classes is not None:
@@ -78,7 +78,7 @@ class SmallClasses:
                 else:
                     self.places[label].append(look.classes.places[label] + self.n_rows)
             self.n_rows += sum(look.classes.counts.values())
-        return look.findings
+        return look.part_summary
 
     def result(self, classes: np.ndarray) -> list[np.ndarray]:
         """What `small_classes` gives for the labels of all batches."""

@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from fastforest._core.training.bags import draws_by_class
+from fastforest._core.training.dataset import Dataset
+from fastforest._core.training.growing import grow_trees
+from fastforest._core.trees.tree import Tree
 from fastforest._data import class_weights
-from fastforest._estimators.bags import draws_by_class
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.examples import Examples
 from fastforest._estimators.out_of_bag import Scoring
 from fastforest._estimators.parameters import RULES, check_parameter, draw_seed
 from fastforest._estimators.persistence import is_extra
-from fastforest._forest.growing import grow_trees
-from fastforest._forest.tree import Tree
-from fastforest._tuning.judge import BRIER, Judge
+from fastforest._tuning.scorer import BRIER, Scorer
 from fastforest._tuning.search import Search
 
 AnyForest = TypeVar("AnyForest", bound=Ensemble)
@@ -73,14 +73,14 @@ def tune(
         scoring = model.oob_score
     if scoring is not None:
         _check_scoring(scoring)
-    examples = model._read_examples(X, y, sample_weight, groups)
-    if scoring is None and examples.classes is not None:
-        judge = Judge(BRIER, examples, _trained_weights(model, examples))
+    dataset = model._read_examples(X, y, sample_weight, groups)
+    if scoring is None and dataset.classes is not None:
+        scorer = Scorer(BRIER, dataset, _trained_weights(model, dataset))
     else:
-        judge = Judge(scoring or True, examples, examples.sample_weight)
+        scorer = Scorer(scoring or True, dataset, dataset.sample_weight)
     random_state, model.random_state = model.random_state, draw_seed(model.random_state)
 
-    search = Search(model, examples, judge, None if time_budget is None else started + time_budget)
+    search = Search(model, dataset, scorer, None if time_budget is None else started + time_budget)
     best = search.run()
     trials = search.report(best)
     grown = best.trees[: model.n_estimators] if best.is_as_fitted else []
@@ -88,7 +88,7 @@ def tune(
     del search, best  # the losers' trees would add to the final fit's memory
 
     model._fit_examples(
-        examples if model.bootstrap else replace(examples, groups=None), _resuming(grown)
+        dataset if model.bootstrap else replace(dataset, groups=None), _resuming(grown)
     )
     model.random_state = random_state
     extras = {name: value for name, value in vars(model).items() if is_extra(name, type(model))}
@@ -96,16 +96,16 @@ def tune(
     return model._adopt(model._forest, model._schema, model._classes, extras)
 
 
-def _trained_weights(model: Ensemble, examples: Examples) -> np.ndarray | None:
+def _trained_weights(model: Ensemble, dataset: Dataset) -> np.ndarray | None:
     """With the classes weighted as in the bags, or the search would try to undo that."""
     if not draws_by_class(given := model.max_samples):
-        return model._row_weights(examples)
-    model._plan(examples, [])  # refuses counts that do not suit the classes
-    assert examples.classes is not None
-    weights, codes = examples.sample_weight, examples.training.targets
-    factors = [weights, class_weights("balanced", examples.classes, codes, weights)]
+        return model._row_weights(dataset)
+    model._plan(dataset, [])  # refuses counts that do not suit the classes
+    assert dataset.classes is not None
+    weights, codes = dataset.sample_weight, dataset.encoded.targets
+    factors = [weights, class_weights("balanced", dataset.classes, codes, weights)]
     if given != "balanced":
-        factors.append(class_weights(given, examples.classes, codes, None))
+        factors.append(class_weights(given, dataset.classes, codes, None))
     return np.prod([each for each in factors if each is not None], axis=0)
 
 
@@ -126,10 +126,10 @@ def _resuming(grown: list[Tree]) -> Callable[..., list[Tree]]:
     """A `grow_trees` that already has the trees of the first seeds."""
 
     def grow(*arguments: Any) -> list[Tree]:
-        training, settings, sampler, weights, seeds, n_threads, on_tree = arguments
+        encoded, settings, sampler, weights, seeds, n_threads, on_tree = arguments
         for _ in grown if on_tree else ():
             on_tree()
         rest = seeds[len(grown) :]
-        return grown + grow_trees(training, settings, sampler, weights, rest, n_threads, on_tree)
+        return grown + grow_trees(encoded, settings, sampler, weights, rest, n_threads, on_tree)
 
     return grow

@@ -6,9 +6,9 @@ The unit is one row searched on one feature at one level of a tree.
 import math
 import time
 
-from fastforest._forest.sampling import SHARE_WITHOUT_REPLACEMENT
+from fastforest._core.sampling.sampler import SHARE_WITHOUT_REPLACEMENT
 from fastforest._tuning.space import LEAF, Point
-from fastforest._tuning.trial import Bench, Trial
+from fastforest._tuning.trial import Trial, TrialRunner
 
 ALLOWED_TREES = 400
 """Of the estimator's own setting. It leaves the estimates a margin below five fits of 100."""
@@ -17,18 +17,20 @@ MOVING = 6
 
 
 class Budget:
-    def __init__(self, bench: Bench, own: Trial, started: float, deadline: float | None) -> None:
+    def __init__(
+        self, runner: TrialRunner, own: Trial, started: float, deadline: float | None
+    ) -> None:
         """`own` is the estimator's own setting, whose first trees were begun at `started`."""
-        self.space, self.started, self.deadline = bench.space, started, deadline
-        self.n_rows, self.n_estimators = bench.examples.n_rows, bench.model.n_estimators
+        self.space, self.started, self.deadline = runner.space, started, deadline
+        self.n_rows, self.n_estimators = runner.dataset.n_rows, runner.model.n_estimators
         self.own_leaves = sum(len(tree.counts) for tree in own.trees) / own.n_trees
         self.own_leaf_size = self.space.values(own.point)[LEAF]
-        self.share_unmerged = bench.share_unmerged()
+        self.share_unmerged = runner.share_unmerged()
         # Where merged rows make growth nearly free, a few trials must still be affordable.
         self.own_tree = max(self.growing(own.point), self.walking(own.point) / 2)
         self.allowed = ALLOWED_TREES * self.own_tree
         # One more tree for the Python around it, and a move of each value of the two halves.
-        self.scoring = self.own_tree + 2 * MOVING * self.n_rows * bench.outputs.width
+        self.scoring = self.own_tree + 2 * MOVING * self.n_rows * runner.outputs.width
         self.spent = self.cost(own.point, own.n_trees)
 
     def shape(self, point: Point) -> tuple[float, float]:

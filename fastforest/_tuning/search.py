@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.training.dataset import Dataset
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.examples import Examples
 from fastforest._tuning.budget import Budget
-from fastforest._tuning.judge import Judge
+from fastforest._tuning.scorer import Scorer
 from fastforest._tuning.space import LONG_MOVES, SHORT_MOVES, Point
-from fastforest._tuning.trial import Bench, Trial
+from fastforest._tuning.trial import Trial, TrialRunner
 
 FIRST_TREES = 12
 """They leave 99.6% of the rows out at least once."""
@@ -30,45 +30,45 @@ FEWEST_RARE = 20
 
 class Search:
     def __init__(
-        self, model: Ensemble, examples: Examples, judge: Judge, deadline: float | None
+        self, model: Ensemble, dataset: Dataset, scorer: Scorer, deadline: float | None
     ) -> None:
-        self.bench = Bench(model, examples, judge)
-        self.own = self.bench.new_trial(self.bench.space.start)
+        self.runner = TrialRunner(model, dataset, scorer)
+        self.own = self.runner.new_trial(self.runner.space.start)
         self.trials: dict[Point, Trial] = {self.own.point: self.own}
         started = time.perf_counter()
-        self.bench.extend(self.own, FIRST_TREES)
-        self.budget = Budget(self.bench, self.own, started, deadline)
+        self.runner.extend(self.own, FIRST_TREES)
+        self.budget = Budget(self.runner, self.own, started, deadline)
 
     def run(self) -> Trial:
-        judge, outputs = self.bench.judge, self.bench.outputs
-        judge.check_direction(self.own.guesses[0], outputs)
-        if self.own.verdict.expected == -math.inf:
+        scorer, outputs = self.runner.scorer, self.runner.outputs
+        scorer.check_direction(self.own.predictions[0], outputs)
+        if self.own.estimate.expected == -math.inf:
             raise ValueError(
                 "tune cannot compare settings: the out-of-bag score is "
-                f"{self.own.verdict.measured}. It needs several rows or groups, and a scoring "
+                f"{self.own.estimate.measured}. It needs several rows or groups, and a scoring "
                 "that is defined on them."
             )
         self.try_large_leaves()
         self.climb()
         best = self.race()
-        gain = best.verdict.expected - self.own.verdict.expected
+        gain = best.estimate.expected - self.own.estimate.expected
         if gain <= 0:
             return self.own
-        noise = judge.standard_error(best.guesses[0], self.own.guesses[0], outputs)
+        noise = scorer.standard_error(best.predictions[0], self.own.predictions[0], outputs)
         errors = (
             CLASSIFICATION_ERRORS
-            if outputs.of_classes and not judge.is_brier
+            if outputs.of_classes and not scorer.is_brier
             else REGRESSION_ERRORS
         )
-        return best if gain > errors * noise * max(1, best.verdict.reach) else self.own
+        return best if gain > errors * noise * max(1, best.estimate.reach) else self.own
 
     def extend(self, trial: Trial, n_trees: int) -> None:
         self.budget.spent += self.budget.cost(trial.point, n_trees - trial.n_trees)
-        self.bench.extend(trial, n_trees)
+        self.runner.extend(trial, n_trees)
 
     def ranked(self) -> list[Trial]:
         """Those that went furthest first, and among them the best."""
-        return sorted(self.trials.values(), key=lambda t: (-t.n_trees, -t.verdict.expected))
+        return sorted(self.trials.values(), key=lambda t: (-t.n_trees, -t.estimate.expected))
 
     def try_large_leaves(self) -> None:
         """Gives the climb a second start where a class is rare.
@@ -76,16 +76,16 @@ class Search:
         Its probabilities improve only once a leaf is large enough to expect one of its rows, and
         the steps on the way there look no better than the first.
         """
-        examples = self.bench.examples
-        if examples.classes is None:
+        dataset = self.runner.dataset
+        if dataset.classes is None:
             return
-        rarest = min(np.bincount(codes).min() for codes in examples.training.targets.T)
-        if rarest > RARE_SHARE * examples.n_rows:
+        rarest = min(np.bincount(codes).min() for codes in dataset.encoded.targets.T)
+        if rarest > RARE_SHARE * dataset.n_rows:
             return
-        point = self.bench.space.with_leaf_size(examples.n_rows / max(rarest, FEWEST_RARE))
+        point = self.runner.space.with_leaf_size(dataset.n_rows / max(rarest, FEWEST_RARE))
         room = self.budget.limit(self.own.point) - self.budget.spent
         if point not in self.trials and self.budget.cost(point, FIRST_TREES) <= room:
-            self.trials[point] = trial = self.bench.new_trial(point)
+            self.trials[point] = trial = self.runner.new_trial(point)
             self.extend(trial, FIRST_TREES)
 
     def climb(self) -> None:
@@ -101,18 +101,18 @@ class Search:
                 (point, move)
                 for trial in ranked[: FINALISTS[0]]
                 for move in moves
-                if (point := self.bench.space.moved(trial.point, move)) not in self.trials
+                if (point := self.runner.space.moved(trial.point, move)) not in self.trials
                 and self.budget.cost(point, FIRST_TREES) <= room
             )
             if (step := next(steps, None)) is None:
                 return
             point, move = step
-            self.trials[point] = trial = self.bench.new_trial(point)
+            self.trials[point] = trial = self.runner.new_trial(point)
             self.extend(trial, FIRST_TREES)
             # A move that failed waits for the others of its length.
             moves.remove(move)
             first = 0 if move in LONG_MOVES else len(LONG_MOVES)
-            succeeded = trial.verdict.expected > ranked[0].verdict.expected
+            succeeded = trial.estimate.expected > ranked[0].estimate.expected
             moves.insert(first if succeeded else first + len(LONG_MOVES) - 1, move)
 
     def race(self) -> Trial:
@@ -145,8 +145,8 @@ class Search:
             {
                 "params": trial.parameters,
                 "n_trees": trial.n_trees,
-                "score": number(trial.verdict.expected),
-                "oob_score": number(trial.verdict.measured),
+                "score": number(trial.estimate.expected),
+                "oob_score": number(trial.estimate.measured),
                 "is_start": trial is self.own,
             }
             for trial in sorted(self.ranked(), key=lambda trial: trial is not chosen)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._estimators.bags import draws_by_class
+from fastforest._core.training.bags import draws_by_class
+from fastforest._core.training.dataset import TrainingSpec
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.examples import Plan
 
 Point = tuple[int, ...]
 """A rung of each ladder."""
@@ -25,15 +25,15 @@ SHARES = [0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.25, 0.35, 0.5, 0.7, 1.0]
 FEWEST_LEAVES = 4
 """Larger leaves or smaller bags than give a tree this many are not worth a trial."""
 MOST_IN_BAG = 0.8
-"""Fuller bags leave too few rows out to judge by, so their trials draw `STAND_IN` bags."""
+"""Fuller bags leave too few rows out to scorer by, so their trials draw `STAND_IN` bags."""
 STAND_IN = {"bootstrap": True, "replace": False, "max_samples": None}
 
 
 class Space:
     """`start` is the estimator's own setting, which keeps the spelling that it was given in."""
 
-    def __init__(self, model: Ensemble, plan: Plan) -> None:
-        settings, sampler = plan.settings, plan.sampler
+    def __init__(self, model: Ensemble, spec: TrainingSpec) -> None:
+        settings, sampler = spec.settings, spec.sampler
         self.model, self.n_rows = model, sampler.n_rows
         available = settings.max_features_per_tree
         steps = np.sqrt(2) ** np.arange(-48, 49)

@@ -11,15 +11,15 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-from fastforest._estimators.examples import Plan
-from fastforest._forest.training import Training
-from fastforest._forest.tree import Tree
+from fastforest._core.training.dataset import TrainingSpec
+from fastforest._core.training.encoded import EncodedData
+from fastforest._core.trees.tree import Tree
 from fastforest._merging import AnyForest, check_forest
 from fastforest._streaming.fitting import fit_source
-from fastforest._streaming.survey import Batch
+from fastforest._streaming.summary import Batch
 from fastforest.dask._cluster import Cluster
 from fastforest.dask._collections import Partitions
-from fastforest.dask._growing import Plot, grow_on_cluster
+from fastforest.dask._growing import SharedTable, grow_on_cluster
 from fastforest.dask._predicting import predict, predict_proba
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -51,16 +51,16 @@ def fit(
             )
         return fit_source(estimator, Partitions(cluster, Batch(X, y, sample_weight, groups)))
 
-    def grow(training: Training, *arguments: Any) -> list[Tree]:
+    def grow(encoded: EncodedData, *arguments: Any) -> list[Tree]:
         *parts, _n_threads, on_tree = arguments
-        plan = Plan(*parts)
-        plot = Plot(training, plan)
-        return grow_on_cluster(cluster, plot, plan, [plan.seeds], lambda sent, _: [sent], on_tree)
+        spec = TrainingSpec(*parts)
+        plot = SharedTable(encoded, spec)
+        return grow_on_cluster(cluster, plot, spec, [spec.seeds], lambda sent, _: [sent], on_tree)
 
     y, sample_weight, groups = (
         cluster.client.compute(each, sync=True) if is_dask_collection(each) else each
         for each in (y, sample_weight, groups)
     )
     like = estimator._schema if estimator._continues() else None
-    examples = estimator._read_examples(X, y, sample_weight, groups, like)
-    return estimator._fit_examples(examples, grow)
+    dataset = estimator._read_examples(X, y, sample_weight, groups, like)
+    return estimator._fit_examples(dataset, grow)

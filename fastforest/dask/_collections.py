@@ -10,27 +10,33 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 from distributed import Future, as_completed
 
+from fastforest._core.prediction.aggregation import Method
+from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.sampling.sampler import count_draws
+from fastforest._core.threads import spans
+from fastforest._core.training.dataset import TrainingSpec
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.tree import Tree
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.examples import Plan
-from fastforest._forest.aggregation import Method
-from fastforest._forest.forest import Forest
-from fastforest._forest.masks import InBag
-from fastforest._forest.sampling import count_draws
-from fastforest._forest.threads import spans
-from fastforest._forest.tree import Tree
-from fastforest._streaming.classes import ClassSurveyor, Look
+from fastforest._streaming.classes import ClassSummarizer, Look
 from fastforest._streaming.fitting import OnTree, predict_batch
-from fastforest._streaming.survey import Batch, Survey, count_rows
-from fastforest._streaming.waves import WAVE_BYTES, cut_pieces, drawn_rows, join_pieces, plan_waves
+from fastforest._streaming.summary import Batch, DatasetSummary, count_rows
+from fastforest._streaming.tree_groups import (
+    GROUP_BYTES,
+    cut_pieces,
+    drawn_rows,
+    group_trees,
+    join_pieces,
+)
 from fastforest.dask._cluster import Cluster
-from fastforest.dask._growing import Plot, grow_on_cluster
+from fastforest.dask._growing import SharedTable, grow_on_cluster
 from fastforest.dask._partitioning import Partitioning, new_key
 
 DEFAULT_DRAWS = 1_000_000
 """For `max_samples=None`: a tree of this many rows takes about a second, and some megabytes."""
-WAVE_SHARE = 8
-"""A wave takes at most an eighth of the table, and of a worker's memory: it is held three times."""
-SMALL_WAVE_BYTES = 1 << 24
+GROUP_SHARE = 8
+"""A group takes at most an eighth of the table, and of a worker's memory: it is held three times."""
+SMALL_GROUP_BYTES = 1 << 24
 """Below this, more passes would cost time and save no memory that anyone could miss."""
 MISALIGNED = "misaligned"
 
@@ -56,102 +62,106 @@ class Partitions:
         results = self.cluster.run(shared, len(indices), submit)
         return ((indices[place], result) for place, result in results)
 
-    def survey(self, surveyor: ClassSurveyor) -> list[Look | None]:
-        def survey_all(task: Any) -> list[Any]:
+    def summary(self, summarizer: ClassSummarizer) -> list[Look | None]:
+        def summarize_all(task: Any) -> list[Any]:
             indices = list(range(len(self.parts.batches)))
-            found = dict(self._map("survey", task, surveyor, indices))
+            found = dict(self._map("summary", task, summarizer, indices))
             return [found[index] for index in indices]
 
-        if self.parts.pair_up() and MISALIGNED not in (found := survey_all(_survey_if_aligned)):
+        if self.parts.pair_up() and MISALIGNED not in (
+            found := summarize_all(_summarize_if_aligned)
+        ):
             return found
         self.parts.realign()
-        return survey_all(_survey)
+        return summarize_all(_summarize)
 
-    def max_samples(self, survey: Survey, estimator: Ensemble) -> Any:
-        most = max(1, min(DEFAULT_DRAWS, int(WAVE_BYTES / survey.row_bytes)))
-        usual = count_draws(None, survey.n_rows, estimator.replace)
+    def max_samples(self, summary: DatasetSummary, estimator: Ensemble) -> Any:
+        most = max(1, min(DEFAULT_DRAWS, int(GROUP_BYTES / summary.row_bytes)))
+        usual = count_draws(None, summary.n_rows, estimator.replace)
         if estimator.max_samples is not None or usual <= most:
             return estimator.max_samples
         warnings.warn(
-            f"With max_samples=None each tree draws {most:,} of the {survey.n_rows:,} rows, so "
+            f"With max_samples=None each tree draws {most:,} of the {summary.n_rows:,} rows, so "
             "that no worker holds them all. Set max_samples to choose another number.",
             stacklevel=4,
         )
         return most
 
-    def grow(self, survey: Survey, plan: Plan, on_tree: OnTree) -> list[Tree]:
-        """In rounds: one pass over the partitions gives each worker the rows of one wave."""
+    def grow(self, summary: DatasetSummary, spec: TrainingSpec, on_tree: OnTree) -> list[Tree]:
+        """In rounds: one pass over the partitions gives each worker the rows of one group."""
         trees: list[Tree] = []
-        while seeds := plan.seeds[len(trees) :]:
+        while seeds := spec.seeds[len(trees) :]:
             workers = self.cluster.workers()
             limits = [worker["memory_limit"] or np.inf for worker in workers.values()]
-            room = min(survey.n_rows * survey.row_bytes, *limits) / WAVE_SHARE
+            room = min(summary.n_rows * summary.row_bytes, *limits) / GROUP_SHARE
             n_threads = min(worker["nthreads"] for worker in workers.values())
-            most_rows = min(max(room, SMALL_WAVE_BYTES), WAVE_BYTES * n_threads) / survey.row_bytes
-            wave = plan_waves(plan._replace(seeds=seeds), most_rows, n_threads)[0]
-            shares = np.array_split(seeds[: len(wave) * len(workers)], len(workers))
-            waves = [share.tolist() for share in shares if len(share)]
-            lay_plots = partial(self._lay_plots, survey, waves)
+            most_rows = (
+                min(max(room, SMALL_GROUP_BYTES), GROUP_BYTES * n_threads) / summary.row_bytes
+            )
+            group = group_trees(spec._replace(seeds=seeds), most_rows, n_threads)[0]
+            shares = np.array_split(seeds[: len(group) * len(workers)], len(workers))
+            groups = [share.tolist() for share in shares if len(share)]
+            share_tables = partial(self._share_tables, summary, groups)
             trees += grow_on_cluster(
-                self.cluster, _Job(survey, plan), plan, waves, lay_plots, on_tree
+                self.cluster, _Job(summary, spec), spec, groups, share_tables, on_tree
             )
         return trees
 
-    def _lay_plots(
-        self, survey: Survey, waves: list[list[int]], job: Future, workers: list[str]
+    def _share_tables(
+        self, summary: DatasetSummary, groups: list[list[int]], job: Future, workers: list[str]
     ) -> list[Future]:
         client, cut, piece = self.cluster.client, new_key("cut"), new_key("piece")
-        rows = client.map(_draw, [job] * len(waves), waves, pure=False)
+        rows = client.map(_draw, [job] * len(groups), groups, pure=False)
         # Waits, or partitions would be read and pile up before anything could use them.
         list(as_completed(rows, loop=client.loop))
-        indices = _filled(survey)
+        indices = _filled(summary)
         tasks = [Task((cut, i), _cut, job, i, self.parts.batches[i], List(*rows)) for i in indices]
         pieces = [
-            Task((piece, wave, i), operator.getitem, TaskRef((cut, i)), wave)
-            for wave in range(len(waves))
+            Task((piece, group, i), operator.getitem, TaskRef((cut, i)), group)
+            for group in range(len(groups))
             for i in indices
         ]
         futures = self.parts.submit(tasks + pieces, [task.key for task in pieces])
-        by_wave = [futures[start:stop] for start, stop in spans(len(futures), len(indices))]
+        by_group = [futures[start:stop] for start, stop in spans(len(futures), len(indices))]
         return [
-            self.cluster.submit_near(worker, _join, job, *wave)
-            for worker, *wave in zip(workers, waves, rows, by_wave, strict=True)
+            self.cluster.submit_near(worker, _join, job, *group)
+            for worker, *group in zip(workers, groups, rows, by_group, strict=True)
         ]
 
     def predict(
-        self, survey: Survey, forest: Forest, method: Method, in_bag: InBag
+        self, summary: DatasetSummary, forest: Forest, method: Method, in_bag: InBag
     ) -> Iterator[tuple[int, np.ndarray]]:
-        predictor = partial(predict_batch, survey, forest, method, in_bag, n_jobs=1)
-        return self._map("out-of-bag", operator.call, predictor, _filled(survey))
+        predictor = partial(predict_batch, summary, forest, method, in_bag, n_jobs=1)
+        return self._map("out-of-bag", operator.call, predictor, _filled(summary))
 
 
 class _Job:
     """Not a tuple, which Dask would take apart."""
 
-    def __init__(self, survey: Survey, plan: Plan) -> None:
-        self.survey, self.plan = survey, plan
+    def __init__(self, summary: DatasetSummary, spec: TrainingSpec) -> None:
+        self.summary, self.spec = summary, spec
 
 
-def _filled(survey: Survey) -> list[int]:
-    return np.flatnonzero(np.diff(survey.starts)).tolist()
+def _filled(summary: DatasetSummary) -> list[int]:
+    return np.flatnonzero(np.diff(summary.starts)).tolist()
 
 
-def _survey(surveyor: ClassSurveyor, _: int, batch: Batch) -> Look | None:
-    return surveyor(batch)
+def _summarize(summarizer: ClassSummarizer, _: int, batch: Batch) -> Look | None:
+    return summarizer(batch)
 
 
-def _survey_if_aligned(surveyor: ClassSurveyor, _: int, batch: Batch) -> Look | str | None:
+def _summarize_if_aligned(summarizer: ClassSummarizer, _: int, batch: Batch) -> Look | str | None:
     lengths = {count_rows(part) for part in batch if part is not None}
-    return surveyor(batch) if len(lengths) == 1 else MISALIGNED
+    return summarizer(batch) if len(lengths) == 1 else MISALIGNED
 
 
 def _draw(job: _Job, seeds: list[int]) -> np.ndarray:
-    return drawn_rows(job.plan.sampler, seeds)
+    return drawn_rows(job.spec.sampler, seeds)
 
 
 def _cut(job: _Job, index: int, batch: Batch, rows: list[np.ndarray]) -> list[Any]:
-    return cut_pieces(job.survey, index, batch, rows)
+    return cut_pieces(job.summary, index, batch, rows)
 
 
-def _join(job: _Job, seeds: list[int], rows: np.ndarray, pieces: list[Any]) -> Plot:
-    return Plot(*join_pieces(job.survey, job.plan._replace(seeds=seeds), rows, pieces))
+def _join(job: _Job, seeds: list[int], rows: np.ndarray, pieces: list[Any]) -> SharedTable:
+    return SharedTable(*join_pieces(job.summary, job.spec._replace(seeds=seeds), rows, pieces))

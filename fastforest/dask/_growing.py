@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from distributed import Future, get_worker
 
-from fastforest._estimators.examples import Plan
-from fastforest._forest.growing import codes_each_bag, grow_trees
-from fastforest._forest.threads import spans
-from fastforest._forest.training import Training
-from fastforest._forest.tree import Tree
+from fastforest._core.threads import spans
+from fastforest._core.training.dataset import TrainingSpec
+from fastforest._core.training.encoded import EncodedData
+from fastforest._core.training.growing import codes_each_bag, grow_trees
+from fastforest._core.trees.tree import Tree
 from fastforest._streaming.fitting import OnTree
-from fastforest._streaming.survey import count_bytes
+from fastforest._streaming.summary import count_bytes
 from fastforest.dask._cluster import Cluster
 
 TASK_SIZE = 2_000_000
@@ -20,59 +20,59 @@ TASKS_PER_THREAD = 4
 """Smaller jobs are still cut this finely, so that the threads end together."""
 
 
-class Plot:
+class SharedTable:
     """A table and a plan, which the tasks of one worker share along with its rank coding."""
 
-    def __init__(self, training: Training, plan: Plan) -> None:
-        self.training, self.plan, self.coding = training, plan, threading.Lock()
+    def __init__(self, encoded: EncodedData, spec: TrainingSpec) -> None:
+        self.encoded, self.spec, self.coding = encoded, spec, threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Plot, (self.training, self.plan)
+        return SharedTable, (self.encoded, self.spec)
 
     def __sizeof__(self) -> int:
         """Tells the scheduler what moving it would cost."""
-        return count_bytes(self.training.values) + self.training.targets.nbytes
+        return count_bytes(self.encoded.values) + self.encoded.targets.nbytes
 
 
-def grow_seeds(plot: Plot, seeds: list[int], spare_threads: int) -> list[Tree]:
-    training, plan, n_threads = plot.training, plot.plan, get_worker().state.nthreads
-    if not codes_each_bag(training, plan.sampler, len(plan.seeds)):
+def grow_seeds(plot: SharedTable, seeds: list[int], spare_threads: int) -> list[Tree]:
+    encoded, spec, n_threads = plot.encoded, plot.spec, get_worker().state.nthreads
+    if not codes_each_bag(encoded, spec.sampler, len(spec.seeds)):
         with plot.coding:  # the worker's other tasks wait here, so their threads are free
-            training.ranks(plan.settings.random_cuts, n_threads)
-    return grow_trees(training, *plan._replace(seeds=seeds), min(n_threads, spare_threads))
+            encoded.ranks(spec.settings.random_cuts, n_threads)
+    return grow_trees(encoded, *spec._replace(seeds=seeds), min(n_threads, spare_threads))
 
 
 def grow_on_cluster(
     cluster: Cluster,
     shared: object,
-    plan: Plan,
-    waves: Sequence[list[int]],
-    lay_plots: Callable[[Future, list[str]], list[Future]],
+    spec: TrainingSpec,
+    groups: Sequence[list[int]],
+    share_tables: Callable[[Future, list[str]], list[Future]],
     on_tree: OnTree,
 ) -> list[Tree]:
-    """The trees of all waves. `lay_plots(sent, workers)` starts a `Plot` a wave, on those."""
-    n_trees = sum(map(len, waves))
+    """The trees of all groups. `share_tables(sent, workers)` starts a `SharedTable` a group, on those."""
+    n_trees = sum(map(len, groups))
     if n_trees == 0:
         return []
     n_threads = sum(worker["nthreads"] for worker in cluster.workers().values())
-    tree_size = plan.sampler.rows_per_bag * plan.settings.max_features
+    tree_size = spec.sampler.rows_per_bag * spec.settings.max_features
     per_task = max(1, min(TASK_SIZE // tree_size, n_trees // (TASKS_PER_THREAD * n_threads)))
     tasks = [
-        (wave, seeds[start:stop])
-        for wave, seeds in enumerate(waves)
+        (group, seeds[start:stop])
+        for group, seeds in enumerate(groups)
         for start, stop in spans(len(seeds), per_task)
     ]
 
     def submit(sent: Future, indices: list[int]) -> list[Future]:
         workers, futures = list(cluster.workers()), []
-        homes = [workers[wave % len(workers)] for wave in range(len(waves))]
-        plots, spare = lay_plots(sent, homes), max(1, n_threads // n_trees)
+        homes = [workers[group % len(workers)] for group in range(len(groups))]
+        plots, spare = share_tables(sent, homes), max(1, n_threads // n_trees)
         for index in indices:
-            wave, seeds = tasks[index]
+            group, seeds = tasks[index]
             # Left to itself, the scheduler would send every plot to every worker, or a lone one
             # to none.
-            worker = homes[wave] if len(waves) > 1 else workers[index % len(workers)]
-            futures.append(cluster.submit_near(worker, grow_seeds, plots[wave], seeds, spare))
+            worker = homes[group] if len(groups) > 1 else workers[index % len(workers)]
+            futures.append(cluster.submit_near(worker, grow_seeds, plots[group], seeds, spare))
         return futures
 
     grown = {}

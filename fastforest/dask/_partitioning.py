@@ -11,7 +11,7 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 from distributed import Client, Future
 
-from fastforest._streaming.survey import Batch, count_rows
+from fastforest._streaming.summary import Batch, count_rows
 
 
 def by_rows(collection: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.prediction.aggregation import kernel_table, predict
 from fastforest._data import Columns, Values, n_rows, take_rows
-from fastforest._forest.aggregation import as_table, predict
 from fastforest.explain._distinct import find_distinct
 from fastforest.explain._inputs import (
     check_count,
@@ -93,7 +93,7 @@ def partial_dependence(
     rows = take_rows(values, spread_rows(n_rows(values), max_rows))
 
     def mean_prediction(holder: int) -> np.ndarray:
-        table = as_table(_with_cell(rows, column, take_rows(values, slice(holder, holder + 1))))
+        table = kernel_table(_with_cell(rows, column, take_rows(values, slice(holder, holder + 1))))
         return predict(model._forest, table, model._method(), model.n_jobs).mean(axis=0)
 
     return Dependence(

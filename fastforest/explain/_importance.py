@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastforest._core.importance.error_rises import error_rises
+from fastforest._core.importance.permutation import Permuter
+from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.threads import count_threads
 from fastforest._data import Schema
 from fastforest._estimators.out_of_bag import Scoring
 from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest._forest.error_rises import error_rises
-from fastforest._forest.masks import InBag
-from fastforest._forest.permutation import Permuter
-from fastforest._forest.threads import count_threads
 from fastforest.explain._inputs import find_column, fitted_snapshot
 from fastforest.explain._out_of_bag import read_fit_weights, read_training
 from fastforest.explain._results import as_frame, list_lines

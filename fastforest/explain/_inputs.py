@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.trees.forest import Forest
 from fastforest._data import Columns, Schema, Values
 from fastforest._estimators.base import Model
-from fastforest._forest.forest import Forest
 
 
 def check_model(model: Any) -> None:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.importance.permutation import tree_as_combined, weighted_rows
+from fastforest._core.prediction.aggregation import Method, each_leaf, kernel_table, median
+from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.threads import count_threads, spans
+from fastforest._core.training.coding import fingerprint
+from fastforest._core.trees.forest import Forest
 from fastforest._data import Values, n_rows, read_weights
 from fastforest._estimators.out_of_bag import Scoring, own_trees, score_values
 from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest._forest.aggregation import Method, as_table, each_leaf, median
-from fastforest._forest.coding import fingerprint
-from fastforest._forest.forest import Forest
-from fastforest._forest.masks import InBag
-from fastforest._forest.permutation import voiced_tree, weighted_rows
-from fastforest._forest.threads import count_threads, spans
 from fastforest.explain._inputs import fitted_snapshot, read_rows
 
 ROUTED_LEAVES = 1 << 25
@@ -146,10 +146,13 @@ def tree_answers(
     forest: Forest, values: Values, method: Method, n_jobs: int | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each tree in turn: the rows that it left out, and its values for them."""
-    table = as_table(values)
+    table = kernel_table(values)
     for start, stop in spans(len(forest.trees), max(1, ROUTED_LEAVES // table.shape[0])):
         part = forest.subset(range(start, stop))
         in_bag = InBag(part.bags, count_threads(n_jobs))
         for index, leaves in enumerate(each_leaf(part, part.leaves, table, n_jobs, in_bag)):
             rows = np.flatnonzero((leaves >= 0) & weighted_rows(part.bags[index].sampler))
-            yield rows, voiced_tree(part, index, method).leaf_values().take(leaves.take(rows), 0)
+            yield (
+                rows,
+                tree_as_combined(part, index, method).leaf_values().take(leaves.take(rows), 0),
+            )

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from fastforest._core.importance.permutation import weighted_rows
+from fastforest._core.leaves.mates import index_mates
+from fastforest._core.prediction.aggregation import THREAD_WALKS, each_leaf, kernel_table
+from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.threads import count_threads, even_spans, map_on_threads
+from fastforest._core.trees.forest import Forest
 from fastforest._data import read_labels
-from fastforest._forest.aggregation import THREAD_WALKS, as_table, each_leaf
-from fastforest._forest.forest import Forest
-from fastforest._forest.masks import InBag
-from fastforest._forest.mates import index_mates
-from fastforest._forest.permutation import weighted_rows
-from fastforest._forest.threads import count_threads, even_spans, map_on_threads
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.mates.nearest import SHARE_UNIT, nearest_rows
 from fastforest.explain._inputs import check_count, fitted_snapshot, forest_of
@@ -98,7 +98,7 @@ def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_arr
     model, top_k = fitted_snapshot(model), check_count("top_k", top_k)
     forest, values, _ = read_training(model, X, y)
     in_bag = InBag(forest.bags, count_threads(model.n_jobs))
-    leaves = each_leaf(forest, forest.leaves, as_table(values), model.n_jobs, in_bag)
+    leaves = each_leaf(forest, forest.leaves, kernel_table(values), model.n_jobs, in_bag)
     for tree_leaves, bag in zip(leaves, forest.bags, strict=True):
         tree_leaves[~weighted_rows(bag.sampler)] = -1
     return nearest(forest, model.n_jobs, leaves, top_k)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.importance.permutation import Permuter, draw_folds, standard_error
+from fastforest._core.prediction.aggregation import median
+from fastforest._core.threads import spans
 from fastforest._data import Values
-from fastforest._estimators.metrics import is_scorer
 from fastforest._estimators.out_of_bag import Scoring, check_scoring
-from fastforest._forest.aggregation import median
-from fastforest._forest.permutation import Permuter, draw_folds, standard_error
-from fastforest._forest.threads import spans
+from fastforest._scoring.metrics import is_scorer
 from fastforest.explain._out_of_bag import score_rows, tree_answers
 
 HELD_VALUES = 1 << 25

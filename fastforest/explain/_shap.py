@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import roots_sh_legendre
 
+from fastforest._core.importance.loss_weights import root_values
+from fastforest._core.importance.permutation import open_reader, tree_as_combined
+from fastforest._core.threads import count_threads, even_spans, map_on_threads
+from fastforest._core.trees.tree import Tree
 from fastforest._data import Values, n_rows
-from fastforest._forest.loss_weights import root_values
-from fastforest._forest.permutation import open_reader, voiced_tree
-from fastforest._forest.threads import count_threads, even_spans, map_on_threads
-from fastforest._forest.tree import Tree
 from fastforest._kernels import chosen_build
 from fastforest._kernels.analysis.branches import most_features
 from fastforest._kernels.analysis.structure import preorder
@@ -25,7 +27,6 @@ from fastforest.explain._inputs import (
     output_names,
     read_rows,
 )
-from fastforest.explain._quadrature import gauss_legendre
 
 if TYPE_CHECKING:
     from fastforest._kernels.analysis import shapley
@@ -150,7 +151,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     reader, cancel = open_reader(rows, forest.n_codes, n_threads), Cancel()
     if f"shap {method}" not in model._derived:
         model._derived[f"shap {method}"] = map_on_threads(
-            lambda index: _survey(voiced_tree(forest, index, method), n_columns),
+            lambda index: _survey(tree_as_combined(forest, index, method), n_columns),
             range(len(forest.trees)),
             n_threads,
         )
@@ -166,7 +167,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         sums = np.zeros((n_blocks, n_columns, n_outputs, block_rows))
         fill_tiles(reader, *span, tiles)
         for index, survey in enumerate(surveys):
-            tree, rule = voiced_tree(forest, index, method), gauss_legendre(survey.n_points)
+            tree, rule = tree_as_combined(forest, index, method), _quadrature(survey.n_points)
             shapley.add_values(reader, tree, rule, *span, tiles, sums, cancel)
         by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_columns, n_outputs)[:count]
         values[slice(*span), :, :n_outputs] = by_row / len(surveys)
@@ -191,3 +192,8 @@ def _survey(tree: Tree, n_columns: int) -> Survey:
     most = most_features(tree, sources, rights, n_columns)
     n_points = max(1, math.ceil(min(most / 2, POINTS_PER_ROOT * math.sqrt(most))))
     return Survey(depth, n_points, root_values(tree))
+
+
+@cache
+def _quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
+    return roots_sh_legendre(n_points)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._estimators.examples import Examples
+from fastforest._core.importance.corrected import shares_with_shadows
+from fastforest._core.threads import count_threads
+from fastforest._core.training.dataset import Dataset
 from fastforest._estimators.out_of_bag import own_trees
 from fastforest._estimators.parameters import draw_seed
-from fastforest._forest.corrected import shares_with_shadows
-from fastforest._forest.threads import count_threads
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest.explain._importance import ColumnGroups, number_groups
 from fastforest.explain._inputs import check_count, check_model
@@ -117,41 +117,39 @@ def importance_test(
     model = model._snapshot()
     model._check_parameters()
     like = vars(model).get("_schema")
-    examples = model._read_examples(X, y, sample_weight, row_groups, like)
+    dataset = model._read_examples(X, y, sample_weight, row_groups, like)
     if like is not None and model._is_ensemble:
-        examples = _as_fitted(model, examples)
-    names, members = number_groups(examples.schema, groups)
-    settings, sampler, weights, _ = model._plan(examples, [])
-    if sampler.groups is None and examples.groups is not None:
+        dataset = _as_fitted(model, dataset)
+    names, members = number_groups(dataset.schema, groups)
+    settings, sampler, weights, _ = model._plan(dataset, [])
+    if sampler.groups is None and dataset.groups is not None:
         raise ValueError("row_groups go in or out of bags, but bootstrap=False has none.")
     seed = draw_seed(model.random_state if random_state is None else random_state)
     n_trees, n_threads = getattr(model, "n_estimators", 1), count_threads(model.n_jobs)
     own, null = np.empty((2, n_permutations, len(names)))
     for run in range(n_permutations):
         seeds = [tree_seed(seed, run * n_trees + tree) for tree in range(n_trees)]
-        shares = shares_with_shadows(
-            examples.training, settings, sampler, weights, seeds, n_threads
-        )
+        shares = shares_with_shadows(dataset.encoded, settings, sampler, weights, seeds, n_threads)
         own[run], null[run] = (np.bincount(members, each) for each in shares)
     observed = own.mean(axis=0)
     p_values = permutation_p_values(observed, null)
     return ImportanceTest(names, observed - null.mean(axis=0), p_values, _adjusted(p_values))
 
 
-def _as_fitted(model: Any, examples: Examples) -> Examples:
+def _as_fitted(model: Any, dataset: Dataset) -> Dataset:
     """With the weights and groups of the model's fit, where the caller gave none."""
-    forest = own_trees(model._forest, examples.fingerprint)
+    forest = own_trees(model._forest, dataset.fingerprint)
     if not forest.trees:
-        if examples.groups is None and model._forest.bags[-1].sampler.groups is not None:
+        if dataset.groups is None and model._forest.bags[-1].sampler.groups is not None:
             raise ValueError(
                 "The model was fitted with groups, on other data than X and y. Pass the groups of "
                 "these rows as row_groups."
             )
-        return examples
-    targets, groups = examples.training.targets, examples.groups
+        return dataset
+    targets, groups = dataset.encoded.targets, dataset.groups
     return replace(
-        examples,
-        sample_weight=read_fit_weights(model, forest, targets, examples.sample_weight),
+        dataset,
+        sample_weight=read_fit_weights(model, forest, targets, dataset.sample_weight),
         groups=forest.bags[-1].sampler.groups if groups is None else groups,
     )
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.orders import listed_codes, split_orders
+from fastforest._core.trees.statistics import split_features
+from fastforest._core.trees.tree import Tree
 from fastforest._data import Columns, Schema
-from fastforest._forest.forest import Forest
-from fastforest._forest.orders import listed_codes, split_orders
-from fastforest._forest.statistics import split_features
-from fastforest._forest.tree import Tree
 from fastforest.export._source import Source
 
 

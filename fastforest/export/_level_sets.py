@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastforest._core.prediction.tree_view import TreeView
+from fastforest._core.trees.orders import NO_ORDER, order_starts, split_orders
+from fastforest._core.trees.tree import Tree
 from fastforest._data import MISSING_CODE
-from fastforest._estimators.tree_view import TreeView
-from fastforest._forest.orders import NO_ORDER, order_starts, split_orders
-from fastforest._forest.tree import Tree
 
 
 class LevelSets:

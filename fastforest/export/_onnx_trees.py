@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastforest._forest.statistics import missing_goes_left, split_thresholds
-from fastforest._forest.tree import Tree
+from fastforest._core.trees.statistics import missing_goes_left, split_thresholds
+from fastforest._core.trees.tree import Tree
 from fastforest._kernels.base.formats import NODE
 from fastforest.export._columns import TreeColumns
 from fastforest.export._source import Source

@@ -11,8 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from fastforest._core.prediction.tree_view import UNDEFINED, TreeView
 from fastforest._estimators.parameters import count_features
-from fastforest._estimators.tree_view import UNDEFINED, TreeView
 from fastforest.export._columns import TreeColumns
 from fastforest.export._source import Source
 from fastforest.export._thresholds import column_beyond_float32

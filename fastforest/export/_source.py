@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.prediction.aggregation import Method
+from fastforest._core.prediction.tree_view import TreeView
+from fastforest._core.trees.forest import as_votes
+from fastforest._core.trees.tree import Tree
 from fastforest._estimators.base import Model
-from fastforest._estimators.tree_view import TreeView
-from fastforest._forest.aggregation import Method
-from fastforest._forest.forest import as_votes
-from fastforest._forest.tree import Tree
 
 
 class Source:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest._forest.statistics import split_features, split_thresholds
+from fastforest._core.trees.statistics import split_features, split_thresholds
 from fastforest.export._source import Source
 
 MOST_ROWS_MOVED = 1e-4

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.prediction.tree_view import TreeView
+from fastforest._core.trees.orders import among_all_codes
+from fastforest._core.trees.tree import Tree
 from fastforest._data import FIRST_LEVEL_CODE
-from fastforest._estimators.tree_view import TreeView
-from fastforest._forest.orders import among_all_codes
-from fastforest._forest.tree import Tree
 from fastforest.export._columns import level_numbers
 from fastforest.export._level_sets import LevelSets
 from fastforest.export._source import Source, import_target

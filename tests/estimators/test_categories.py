@@ -20,7 +20,7 @@ from fastforest import (
     explain,
     export,
 )
-from fastforest._forest.training_leaves import training_leaves
+from fastforest._core.leaves.training_leaves import training_leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* has a level that the model does not know")
 

@@ -194,7 +194,7 @@ def test_columns_with_nothing_to_learn():
 
 
 def test_a_level_too_rare_to_be_a_filling_still_predicts(monkeypatch):
-    monkeypatch.setattr("fastforest._estimators.imputation.columns.MOST_CLASSES", 2)
+    monkeypatch.setattr("fastforest._imputation.columns.MOST_CLASSES", 2)
     X = pd.DataFrame({"town": list("aaabbc") * 9, "rent": [1.5, 1.5, 1.5, 2.5, 2.5, 9.5] * 9})
     filled = imputer().fit(X).transform(pd.DataFrame({"town": ["c", None], "rent": [None, 9.5]}))
     assert filled.to_numpy().tolist() == [["c", 9.5], ["b", 9.5]]

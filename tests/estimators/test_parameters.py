@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import fastforest
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from fastforest._forest.threads import count_threads
+from fastforest._core.threads import count_threads
 
 CRITERIA = [("Classifier", name) for name in ("gini", "entropy", "log_loss")]
 CRITERIA += [("Regressor", name) for name in ("squared_error", "absolute_error", "poisson")]

@@ -7,14 +7,14 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest._forest.corrected import corrected_importances, shuffle_rows
-from fastforest._forest.sampling import Sampler
+from fastforest._core.importance.corrected import corrected_importances, shuffle_rows
+from fastforest._core.sampling.sampler import Sampler
 
 
 def corrected(model, X, y, weights=None, groups=None, n_threads=2):
-    examples = model._read_examples(X, y, weights, groups)
-    plan = model._plan(examples, list(range(model.n_estimators)))
-    return corrected_importances(examples.training, *plan, n_threads)
+    dataset = model._read_examples(X, y, weights, groups)
+    plan = model._plan(dataset, list(range(model.n_estimators)))
+    return corrected_importances(dataset.encoded, *plan, n_threads)
 
 
 def unlike_columns(rng, n_rows):

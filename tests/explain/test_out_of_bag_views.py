@@ -14,7 +14,7 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest._forest.loss_weights import loss_weights
+from fastforest._core.importance.loss_weights import loss_weights
 from fastforest.explain import _out_of_bag, _score_drops, oob_curve, oob_importance
 
 WORD = 2**64 - 1

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastforest import RandomForestClassifier, RandomForestRegressor, load
-from fastforest._forest.loss_weights import loss_weights
+from fastforest._core.importance.loss_weights import loss_weights
 from fastforest.explain import oob_curve, oob_importance
 
 

@@ -9,8 +9,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor, export
-from fastforest._forest.statistics import split_thresholds
-from fastforest._forest.tree import Tree
+from fastforest._core.trees.statistics import split_thresholds
+from fastforest._core.trees.tree import Tree
 from fastforest._kernels.base.formats import NODE
 from fastforest.export import _onnx, _treelite
 

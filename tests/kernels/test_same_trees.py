@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastforest
-from fastforest._forest import coding, forest, growing
+from fastforest._core.training import coding, growing
+from fastforest._core.trees import forest
 from fastforest._kernels import BUILDS
 
 FORESTS = {

@@ -87,7 +87,7 @@ def test_sorted_partitions_give_the_local_forest(
 
 
 def test_frames_in_several_rounds(client, table, assert_same_forest, monkeypatch):
-    monkeypatch.setattr(_collections, "SMALL_WAVE_BYTES", 1)
+    monkeypatch.setattr(_collections, "SMALL_GROUP_BYTES", 1)
     X, y = table
     whole = X.assign(
         row=X.index, label=y, weight=np.arange(len(y)) % 3, group=np.arange(len(y)) % 400

@@ -5,8 +5,8 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 from fastforest import RandomForestRegressor, tune
-from fastforest._forest.settings import Outputs
-from fastforest._tuning.judge import Guess, Judge
+from fastforest._core.training.settings import Outputs
+from fastforest._tuning.scorer import OutOfBagPrediction, Scorer
 
 
 def test_a_few_trees_foretell_the_full_forest():
@@ -20,11 +20,17 @@ def test_a_few_trees_foretell_the_full_forest():
 
 def test_the_standard_error_is_that_of_a_mean_of_paired_differences():
     X, y = np.zeros((4000, 1)), np.zeros(4000)
-    examples = RandomForestRegressor()._read_examples(X, y, None, None)
-    judge, random = Judge(lambda _, values: values.mean(), examples, None), np.random.default_rng(0)
+    dataset = RandomForestRegressor()._read_examples(X, y, None, None)
+    scorer, random = (
+        Scorer(lambda _, values: values.mean(), dataset, None),
+        np.random.default_rng(0),
+    )
     errors = []
     for _ in range(30):
         shared = 10 * random.normal(size=(4000, 1))
-        guesses = (Guess(shared + random.normal(size=(4000, 1)), np.ones(4000)) for _ in range(2))
-        errors.append(judge.standard_error(*guesses, Outputs(0, (1,), False)))
+        predictions = (
+            OutOfBagPrediction(shared + random.normal(size=(4000, 1)), np.ones(4000))
+            for _ in range(2)
+        )
+        errors.append(scorer.standard_error(*predictions, Outputs(0, (1,), False)))
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(np.sqrt(2 / 4000), rel=0.15)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 import pyarrow as pa
 
-from fastforest._forest.threads import count_threads
+from fastforest._core.threads import count_threads
 from fastforest.cli.options import Flags
 from fastforest.cli.reading.files import open_source
 from fastforest.cli.reading.source import Source

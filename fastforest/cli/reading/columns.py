@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest._forest.threads import map_on_threads
+from fastforest._core.threads import map_on_threads
 from fastforest.cli.messages import quoted
 from fastforest.cli.options import CONVENTIONS, Spelling
 from fastforest.cli.reading import text

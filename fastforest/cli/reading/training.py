@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest._forest.threads import map_on_threads
+from fastforest._core.threads import map_on_threads
 from fastforest.cli.messages import counted, listed, quoted, warn
 from fastforest.cli.options import Spelling
 from fastforest.cli.reading import targets, text

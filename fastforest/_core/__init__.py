@@ -1,0 +1,1 @@
+"""The engine that every kind of forest shares. It imports no scikit-learn."""

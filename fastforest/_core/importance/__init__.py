@@ -1,0 +1,1 @@
+"""Importances that need the training data as well as the trees."""

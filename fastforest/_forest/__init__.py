@@ -1,1 +1,0 @@
-"""The forest as plain arrays: sampling, growing on threads, and aggregation."""

@@ -1,0 +1,198 @@
+"""Scores a few trees as the full forest would score.
+
+A row meets few of a trial's trees out of bag, and their noise costs deep trees the most. That
+cost falls as 1 / trees: exactly for squared errors, and nearly for other scores. So the line
+through the scores of half the trees and of all of them is followed to the full number.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest._core.training.dataset import Dataset
+from fastforest._core.training.settings import Outputs
+from fastforest._data import in_safe_unit
+from fastforest._estimators.out_of_bag import Scoring, score_values
+
+FOLDS = 8
+"""Of the jackknife. Each costs two scorings, and eight give the noise to about a quarter."""
+DOUBT = 0.3
+"""A class has at least this many trees' worth of its overall share. Without that, the zeros among
+a few trees' probabilities decide a log loss, which then falls far faster than 1 / trees."""
+BRIER = "neg_brier_score"
+
+
+class OutOfBagPrediction(NamedTuple):
+    """What some trees say out of bag."""
+
+    values: np.ndarray
+    """Rows x width. Zeros for a row that no tree left out."""
+    counts: np.ndarray
+    """The trees that left each row out."""
+
+    def joined(self, other: "OutOfBagPrediction") -> "OutOfBagPrediction":
+        """The mean over the trees of both."""
+        counts = self.counts + other.counts
+        share = (other.counts / np.maximum(counts, 1))[:, None]
+        return OutOfBagPrediction(self.values + (other.values - self.values) * share, counts)
+
+
+class Score(NamedTuple):
+    measured: float
+    expected: float
+    """With the full number of trees."""
+    reach: float
+    """How far the line was followed, in lengths of its measured part."""
+
+
+UNSCORED = Score(math.nan, -math.inf, 0)
+
+
+class Scorer:
+    def __init__(self, scoring: Scoring, dataset: Dataset, weights: np.ndarray | None) -> None:
+        self.scoring, self.dataset, self.weights = scoring, dataset, in_safe_unit(weights)
+        self.targets = dataset.encoded.targets
+        self.rows = np.arange(dataset.n_rows) if weights is None else np.flatnonzero(weights)
+        self.is_brier = dataset.classes is not None and scoring == BRIER
+        self.doubts = dataset.classes is not None and not (scoring is True or self.is_brier)
+        """Whether the score may be one that a probability of zero can dominate."""
+        self.anchors = self.rows[:0]
+        """A row of each class, always scored: some scorers refuse targets that lack one."""
+        if self.doubts:
+            firsts = [np.unique(codes, return_index=True)[1] for codes in self.targets.T]
+            self.anchors = np.unique(np.concatenate(firsts))
+            counts = [np.bincount(codes) for codes in self.targets.T]
+            self.class_shares = np.concatenate(counts) / dataset.n_rows
+
+    def score(
+        self,
+        prediction: OutOfBagPrediction,
+        rows: np.ndarray,
+        outputs: Outputs,
+        doubt: float = DOUBT,
+    ) -> float:
+        if len(rows) < 2:
+            return math.nan
+        if len(self.anchors):
+            rows = np.concatenate([self.anchors, rows])
+        values, targets = prediction.values.take(rows, axis=0), self.targets.take(rows, axis=0)
+        weights = None if self.weights is None else self.weights.take(rows)
+        if self.is_brier:
+            return -_brier_score(values, targets, outputs, weights)
+        if self.doubts:
+            counts = prediction.counts.take(rows)[:, None]
+            floors = np.divide(doubt, counts, out=np.ones(counts.shape), where=counts > 0)
+            np.maximum(values, floors * self.class_shares, out=values)
+            for shares in outputs.split(values):
+                shares /= np.einsum("ij->i", shares)[:, None]
+        classes = self.dataset.classes
+        return float(score_values(self.scoring, values, targets, classes, outputs, weights))
+
+    def lasting_zeros(
+        self,
+        whole: OutOfBagPrediction,
+        halves: list[OutOfBagPrediction],
+        rows: np.ndarray,
+        n_trees: int,
+        outputs: Outputs,
+    ) -> float:
+        """Of the rows whose own class has probability 0, the share that keep it in the full forest.
+
+        In each class, -ln(their share) grows about as a power of the trees, which the halves tell.
+        """
+        columns = _own_columns(self.targets.take(rows, axis=0), outputs)
+
+        def count(prediction: OutOfBagPrediction) -> np.ndarray:
+            is_zero = prediction.values[rows[:, None], columns] == 0
+            return np.bincount(columns[is_zero], minlength=outputs.width)
+
+        if not (zeros := count(whole)).any():
+            return 0
+        sizes = np.bincount(columns.ravel(), minlength=outputs.width) + 0.5  # so no share is 1
+        halved, found = (count(halves[0]) + count(halves[1])) / 2, zeros > 0
+        zeros, halved, sizes = zeros[found], halved[found], sizes[found]
+        now, before = np.log(sizes / zeros), np.log(sizes / halved)
+        doublings = max(0, math.log2(n_trees / whole.counts.take(rows).mean()))
+        lasting = sizes * np.exp(-now * np.minimum(now / before, 2) ** doublings)
+        return float(lasting.sum() / zeros.sum())
+
+    def estimate(
+        self,
+        whole: OutOfBagPrediction,
+        halves: list[OutOfBagPrediction],
+        n_trees: int,
+        outputs: Outputs,
+    ) -> Score:
+        rows = self.rows[whole.counts.take(self.rows) > 0]
+        measured = self.score(whole, rows, outputs)
+        if not math.isfinite(measured):
+            return UNSCORED._replace(measured=measured)
+
+        def noise(prediction: OutOfBagPrediction) -> float:
+            return float(np.mean(1 / prediction.counts.take(rows)))
+
+        halves = [_filled(half, whole) for half in halves]
+        halved = sum(self.score(half, rows, outputs) for half in halves) / 2
+        length = sum(map(noise, halves)) / 2 - noise(whole)
+        if length <= 0 or not math.isfinite(halved):
+            return Score(measured, measured, 0)
+        reach = (noise(whole) - 1 / n_trees) / length
+        expected = measured + reach * (measured - halved)
+        if self.doubts and (lasting := self.lasting_zeros(whole, halves, rows, n_trees, outputs)):
+            expected += lasting * min(0, self.score(whole, rows, outputs, doubt=0) - measured)
+        return Score(measured, expected, reach)
+
+    def standard_error(
+        self, first: OutOfBagPrediction, second: OutOfBagPrediction, outputs: Outputs
+    ) -> float:
+        """Of the difference between two scores, by leaving out one fold of the rows at a time."""
+        rows = self.rows[np.minimum(first.counts, second.counts).take(self.rows) > 0]
+        groups = self.dataset.groups
+        folds = (rows if groups is None else groups.take(rows)) % FOLDS
+        gaps = [
+            self.score(first, kept, outputs) - self.score(second, kept, outputs)
+            for kept in (rows[folds != fold] for fold in range(FOLDS))
+        ]
+        return float(np.std(gaps) * math.sqrt(FOLDS - 1))
+
+    def check_direction(self, prediction: OutOfBagPrediction, outputs: Outputs) -> None:
+        """Refuses a loss, which the search would make as large as it could."""
+        if not callable(self.scoring):
+            return
+        perfect = self.targets
+        if outputs.of_classes:
+            codes = zip(self.targets.T, outputs.sizes, strict=True)
+            perfect = np.hstack([code[:, None] == np.arange(size) for code, size in codes]) * 1.0
+        rows = self.rows[prediction.counts.take(self.rows) > 0]
+        if self.score(OutOfBagPrediction(perfect, prediction.counts), rows, outputs) < self.score(
+            prediction, rows, outputs
+        ):
+            raise ValueError(
+                f"scoring={self.scoring!r} rates perfect predictions below the forest's, but tune "
+                "looks for the highest score. Negate it, or name a scorer such as "
+                "'neg_mean_squared_error'."
+            )
+
+
+def _own_columns(codes: np.ndarray, outputs: Outputs) -> np.ndarray:
+    """Rows x outputs: where each row's own classes are among its values."""
+    return codes + np.cumsum((0, *outputs.sizes[:-1]))
+
+
+def _brier_score(
+    values: np.ndarray, codes: np.ndarray, outputs: Outputs, weights: np.ndarray | None
+) -> float:
+    """As scikit-learn's, which halves it for two classes; the mean over several outputs."""
+    values[np.arange(len(values))[:, None], _own_columns(codes, outputs)] -= 1
+    scales = np.repeat([1 if size > 2 else 0.5 for size in outputs.sizes], outputs.sizes)
+    errors = np.einsum("ij,ij,j->i", values, values, scales)
+    return float(np.average(errors, weights=weights)) / len(outputs.sizes)
+
+
+def _filled(half: OutOfBagPrediction, whole: OutOfBagPrediction) -> OutOfBagPrediction:
+    """Rows that the half never left out take the other half's answer, to keep the rows the same."""
+    absent = np.flatnonzero(half.counts == 0)
+    filled = OutOfBagPrediction(half.values.copy(), half.counts.copy())
+    filled.values[absent], filled.counts[absent] = whole.values[absent], whole.counts[absent]
+    return filled
