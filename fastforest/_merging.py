@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from dataclasses import replace
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
+from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.joining import join_forests
-from fastforest._estimators.ensemble import Ensemble
-
-AnyForest = TypeVar("AnyForest", bound=Ensemble)
+from fastforest._estimators.interface import AnyForest, forest_recipe, set_fitted
 
 CLASSES_SHOWN = 10
 
@@ -28,60 +27,49 @@ def merge(models: Iterable[AnyForest]) -> AnyForest:
     models = list(models)
     if not models:
         raise ValueError("merge needs at least one fitted forest, and got none.")
-    first = models[0]
+    parts = []
     for index, model in enumerate(models):
-        check_forest(model, "merge")
-        check_trees_suffice(model, "be merged")
-        model._fitted_forest()
-        for (subject, ours), (_, theirs) in zip(_traits(first), _traits(model), strict=True):
+        forest_recipe(model, "merge").require_plain_trees("be merged")
+        parts.append(as_fitted(model))
+        pairs = zip(_traits(parts[0]), _traits(parts[-1]), strict=True)
+        for (subject, ours), (_, theirs) in pairs:
             if ours != theirs:
                 raise ValueError(
                     f"Cannot merge forests that differ in {subject}: models[0] has "
                     f"{_contrast(ours, theirs)} and models[{index}] has {_contrast(theirs, ours)}."
                 )
-    forest, schema = join_forests([m._forest for m in models], [m._schema for m in models])
+    forest, schema = join_forests([part.forest for part in parts], [part.schema for part in parts])
     if n_repeats := _count_repeats(forest):
         warnings.warn(
             f"{n_repeats} of the {len(forest.trees)} trees are identical to others, and add "
             "nothing. Give forests of the same data different values of random_state.",
             stacklevel=2,
         )
-    merged = clone(first).set_params(n_estimators=len(forest.trees), oob_score=False)
-    if merged._measured_importance():
+    merged = clone(models[0])
+    merged.set_params(n_estimators=len(forest.trees), oob_score=False)
+    if parts[0].recipe.importance != "impurity":
         merged.set_params(importance="impurity")
-    return merged._adopt(forest, schema, first._classes)
+    return set_fitted(merged, replace(parts[0], forest=forest, schema=schema))
 
 
-def check_forest(model: object, user: str) -> None:
-    if not isinstance(model, Ensemble):
-        kind = f"{type(model).__module__.partition('.')[0]}'s {type(model).__name__}"
-        raise TypeError(f"{user} takes fastforest's forests, not {kind}.")
-
-
-def check_trees_suffice(model: Ensemble, action: str) -> None:
-    """Refuses the one forest that is more than its trees."""
-    if hasattr(model, "predict_quantiles"):
-        raise ValueError(
-            f"{type(model).__name__} cannot {action}: it keeps the leaves and targets of all "
-            "training rows. Fit it once, on data in memory."
-        )
-
-
-def _traits(model: Any) -> Iterator[tuple[str, object]]:
+def _traits(fitted: FittedForest) -> Iterator[tuple[str, object]]:
     """All that must be the same in forests that are merged, apart from their columns."""
-    yield "task", "classification" if is_classifier(model) else "regression"
-    yield "class of estimator", type(model).__name__
-    yield "number of outputs", model.n_outputs_
+    recipe = fitted.recipe
+    yield "task", fitted.target.task
+    yield "class of estimator", recipe.name
+    yield "number of outputs", fitted.target.n_outputs
     synonyms = {"log_loss": "entropy", "friedman_mse": "squared_error"}
-    yield "criterion", synonyms.get(model.criterion, model.criterion)
-    yield "the criterion they were fitted with", model._forest.outputs.formula
-    for name in ("voting", "aggregation"):
-        yield name, getattr(model, name, None)
-    for classes in model._classes or ():
+    yield "criterion", synonyms.get(recipe.criterion, recipe.criterion)
+    yield "the criterion they were fitted with", fitted.outputs.criterion
+    if fitted.classes is None:
+        yield "aggregation", fitted.method
+    else:
+        yield "voting", "hard" if fitted.method == "votes" else "soft"
+    for classes in fitted.classes or ():
         yield "classes", frozenset(classes if classes.dtype.kind in "mM" else classes.tolist())
-    directions = model.monotonic_cst
+    directions = recipe.monotonic_cst
     if isinstance(directions, dict):
-        directions = [directions.get(name, 0) for name in model._schema.names or ()]
+        directions = [directions.get(name, 0) for name in fitted.schema.names or ()]
     yield "monotonic_cst", np.asarray(directions).tolist() if np.any(directions) else None
 
 

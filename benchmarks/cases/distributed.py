@@ -56,10 +56,10 @@ def fit_while_killing(fit: Any, client: Any, seconds: float) -> None:
 
 def estimate(options: Any, pass_seconds: float, fit_seconds: float) -> list[dict[str, Any]]:
     """Scales the measured thread-seconds of a pass and of a tree to a billion rows."""
-    from fastforest._streaming.tree_groups import WAVE_BYTES
+    from fastforest._streaming.tree_groups import GROUP_BYTES
 
     row_bytes = 4 * large_rows.COLUMNS + 8
-    trees_per_worker = ESTIMATED_THREADS * WAVE_BYTES / (row_bytes * options.max_samples)
+    trees_per_worker = ESTIMATED_THREADS * GROUP_BYTES / (row_bytes * options.max_samples)
     pass_work = pass_seconds * options.threads * BILLION / options.rows
     rows = []
     for workers in ESTIMATED_WORKERS:

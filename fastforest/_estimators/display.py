@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.labels import score_name, shorten
+
 SHOWN_FEATURES = 8
 SHOWN_CLASSES = 6
-LONGEST_NAME = 40
 BAR_PIXELS = 120
 CELL = "text-align:left;padding:1px 12px 1px 0"
 
@@ -25,7 +26,8 @@ class Displayed:
 
 
 def _facts(model: Any) -> dict[str, str]:
-    forest, schema, facts = model._forest, model._schema, {}
+    fitted, facts = model._fitted, {}
+    forest, schema = fitted.forest, fitted.schema
     leaves = np.mean([len(tree.counts) for tree in forest.trees])
     if model._is_ensemble:
         facts["Trees"] = f"{len(forest.trees):,}, of {leaves:,.0f} leaves on average"
@@ -36,12 +38,12 @@ def _facts(model: Any) -> dict[str, str]:
     facts["Columns"] = ", ".join(kinds)
     if model.n_outputs_ > 1:
         facts["Outputs"] = f"{model.n_outputs_:,}"
-    elif model._classes is not None:
-        labels = model._classes[0]
+    elif fitted.classes is not None:
+        labels = fitted.classes[0]
         more = f" and {len(labels) - SHOWN_CLASSES:,} more" * (len(labels) > SHOWN_CLASSES)
         facts["Classes"] = ", ".join(map(shorten, labels[:SHOWN_CLASSES])) + more
     if isinstance(score := getattr(model, "oob_score_", None), float):
-        facts[f"Out-of-bag {score_name(model, model.oob_score)}"] = f"{score:.4g}"
+        facts[f"Out-of-bag {score_name(fitted.target, model.oob_score)}"] = f"{score:.4g}"
     return facts
 
 
@@ -54,7 +56,7 @@ def _top_features(model: Any) -> str:
         width = BAR_PIXELS * importances[j] / importances.max()
         style = f"display:inline-block;height:0.7em;width:{width:.0f}px;background:#1f77b4"
         bar = f'<span style="{style}"></span> {importances[j]:.3g}'
-        rows.append((shorten(model._schema.labels[j]), bar))
+        rows.append((shorten(model._fitted.schema.labels[j]), bar))
     kind = escape(str(getattr(model, "importance", "impurity")))
     return f"<p><b>Top features</b> by {kind} importance</p>{_table(rows)}"
 
@@ -67,17 +69,3 @@ def _table(rows: list[tuple[str, str]]) -> str:
     )
     # These classes keep each version of MathJax from reading dollar signs as formulas.
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
-
-
-def score_name(model: Any, scoring: Any) -> str:
-    if isinstance(scoring, str):
-        return scoring
-    if callable(scoring):
-        return "score"
-    return "R²" if model._classes is None else "accuracy"
-
-
-def shorten(name: Any, longest: int = LONGEST_NAME) -> str:
-    """On one line."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(name)[: longest + 1])
-    return text if len(text) <= longest else text[: longest - 1] + "…"

@@ -1,149 +1,92 @@
-"""What every forest does, whatever its task: fit, warm start, and show its members."""
+"""What every forest does, whatever its kind: fit, warm start, and show its members."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
-from fastforest._core.importance.corrected import corrected_importances
-from fastforest._core.prediction.aggregation import Method
-from fastforest._core.sampling.sampler import Bag
-from fastforest._core.threads import count_threads
+from fastforest._core.fitted import FittedForest
+from fastforest._core.prediction.predictor import Predictor
 from fastforest._core.training.dataset import Dataset
-from fastforest._core.training.growing import grow_trees
-from fastforest._core.training.progress import progress_bar
-from fastforest._core.trees.forest import Forest
+from fastforest._core.training.parameters import count_features, draw_seed
+from fastforest._core.training.recipe import Recipe
+from fastforest._core.training.train import Executor, LocalExecutor, train
 from fastforest._core.trees.joining import join_forests
-from fastforest._core.trees.tree import Tree
 from fastforest._data import Schema
 from fastforest._estimators.base import Model
 from fastforest._estimators.members import Members
-from fastforest._estimators.out_of_bag import (
-    Scoring,
-    check_scoring,
-    out_of_bag_attributes,
-    own_trees,
-)
-from fastforest._estimators.parameters import count_features, draw_seed
-from fastforest._estimators.trees import SingleTree
+from fastforest._estimators.trees import DecisionTreeRegressor, SingleTree
 from fastforest._kernels.grow.sampling import tree_seed
-from fastforest._storage.checks import checked_array, whole_number
+from fastforest._storage.checks import whole_number
 
-MEASURED = {"permutation": "_permutation_importances_", "corrected": "_corrected_importances_"}
-"""The kinds of importance that are measured during fit, and the attributes that hold them."""
 SEEDS_USED = "_n_seeds_used_"
 """The attribute that counts the trees ever grown, once some have been dropped."""
 
 
 class Ensemble(Model):
     _is_ensemble = True
-    _member: ClassVar[type[SingleTree]]
-    _method: Callable[[], Method]
-    # With metadata routing on, groups meant for a splitter are not an error here.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+    _member: ClassVar[type[SingleTree]] = DecisionTreeRegressor
 
     n_estimators: int
-    bootstrap: bool
-    replace: bool
-    max_samples: Any
-    max_features: Any
-    max_features_per_tree: Any
-    oob_score: Scoring
-    random_state: Any
-    verbose: int
     warm_start: bool
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grows the trees. If it raises, the estimator is left as it was.
-
-        With `groups`, one label a row, whole groups go in or out of each bag.
-        """
-        self._check_parameters()
-        like = self._schema if self._continues() else None
-        return self._fit_examples(self._read_examples(X, y, sample_weight, groups, like))
 
     def _continues(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
-    def _permutes(self) -> bool:
-        return vars(self).get("importance") == "permutation"
+    def _ingredients(self) -> dict[str, Any]:
+        like = self._fitted.schema if self._continues() else None
+        return super()._ingredients() | {"like": like}
 
-    def _measured_importance(self) -> str | None:
-        """The `importance` parameter, if that kind is measured during fit."""
-        kind = vars(self).get("importance")
-        return kind if isinstance(kind, str) and kind in MEASURED else None
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        recipe = self.__fastforest_recipe__()
+        dataset = recipe.read(X, y, sample_weight, groups)
+        return self._fit_dataset(dataset, recipe, LocalExecutor(self.n_jobs))
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.bootstrap:
-            return
-        if self.max_samples is not None:
-            raise ValueError(
-                f"max_samples={self.max_samples!r} says how many rows are drawn, but "
-                "bootstrap=False draws none. Set bootstrap=True."
-            )
-        if self.oob_score:
-            raise ValueError(
-                "oob_score needs rows that are out of bag, but bootstrap=False leaves out none. "
-                "Set bootstrap=True."
-            )
-        if self._permutes():
-            raise ValueError(
-                "importance='permutation' is measured on the rows that each tree left out, but "
-                "bootstrap=False leaves out none. Set bootstrap=True."
-            )
-        if not self.replace:
-            raise ValueError(
-                "replace=False says how rows are drawn, but bootstrap=False draws none. "
-                "Set bootstrap=True."
-            )
-
-    def _fit_examples(self, dataset: Dataset, grow: Callable[..., list[Tree]] = grow_trees) -> Self:
-        """`grow` has the signature of `grow_trees`."""
-        n_grown = len(self._forest.trees) if self._continues() else 0
+    def _fit_dataset(self, dataset: Dataset, recipe: Recipe, executor: Executor) -> Self:
+        earlier = self._fitted if self._continues() else None
+        n_grown = 0 if earlier is None else earlier.n_trees
         if self.n_estimators < n_grown:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be at least the {n_grown} trees "
                 "already grown when warm_start=True."
             )
-        if dataset.groups is not None and not self.bootstrap:
-            raise ValueError("groups go in or out of bags, but bootstrap=False has none.")
+        self._check_dataset(dataset)
         if self.n_estimators == n_grown:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=3,
+                stacklevel=4,
             )
-            wanted = ["oob_score_"] if self.oob_score else []
-            if kind := self._measured_importance():
-                wanted.append(MEASURED[kind])
-            if all(name in vars(self) for name in wanted):
+            if self._has_measured():
                 return self
-        seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown)
-        spec = self._plan(dataset, seeds)
-        if self.oob_score:
-            check_scoring(self.oob_score, dataset.classes, spec.settings.outputs)
-        if n_grown:
-            check_same_outputs(self, spec.settings.outputs, dataset.classes, "warm_start")
-        with progress_bar(len(spec.seeds), self.verbose) as on_tree:
-            trees = grow(dataset.encoded, *spec, count_threads(self.n_jobs), on_tree)
-        bags = tuple(Bag(spec.sampler, seed) for seed in spec.seeds)
-        schema = dataset.schema
-        forest = Forest(tuple(trees), bags, spec.settings.outputs, schema.n_codes)
-        if n_grown:
-            forest, schema = join_forests([self._forest, forest], [self._schema, schema])
-        extras = self._study(forest, dataset) | _seeds_used(n_seeds_used, forest)
-        return self._adopt(forest, schema, dataset.classes, extras)
+        seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown, recipe.random_state)
+        fitted = train(dataset, recipe, seeds, executor, earlier)
+        extras = self._measure(fitted, dataset, executor) | _seeds_used(n_seeds_used, fitted)
+        return self._set_fitted(fitted, extras)
+
+    def _check_dataset(self, dataset: Dataset) -> None:
+        """Refuses, before any tree is grown, what would fail afterwards."""
+
+    def _measure(
+        self, fitted: FittedForest, dataset: Dataset, executor: Executor
+    ) -> dict[str, Any]:
+        """The fitted attributes that need the training data as well as the trees."""
+        return {}
+
+    def _has_measured(self) -> bool:
+        """Whether it has all that `_measure` would give under its parameters."""
+        return True
 
     def _count_seeds_used(self) -> int:
-        return vars(self).get(SEEDS_USED, len(self._forest.trees))
+        return vars(self).get(SEEDS_USED, self._fitted.n_trees)
 
-    def _new_seeds(self, count: int) -> tuple[list[int], int]:
+    def _new_seeds(self, count: int, random_state: Any) -> tuple[list[int], int]:
         """Seeds that no tree of this forest has had, and how many of its series are then used."""
-        forest_seed, index, taken = draw_seed(self.random_state), 0, set()
+        forest_seed, index, taken = draw_seed(random_state), 0, set()
         if self._continues():
-            index, taken = self._count_seeds_used(), {bag.seed for bag in self._forest.bags}
+            index, taken = self._count_seeds_used(), {bag.seed for bag in self._fitted.forest.bags}
         seeds: list[int] = []
         while len(seeds) < count:
             if (seed := tree_seed(forest_seed, index)) not in taken:
@@ -151,45 +94,12 @@ class Ensemble(Model):
             index += 1
         return seeds, index
 
-    def _check_fitted_state(self) -> None:
-        """For a model that was loaded."""
+    def _check_restored(self) -> None:
         whole_number(self._count_seeds_used(), SEEDS_USED, 1, 2**62)
-        for name in vars(self).keys() & MEASURED.values():
-            checked_array(self.__dict__, name, "f8", (self._schema.n_columns,))
-
-    def _study(self, forest: Forest, dataset: Dataset) -> dict[str, Any]:
-        """The fitted attributes that need the training data as well as the trees."""
-        attributes = {}
-        if self.oob_score or self._permutes():
-            method, permute = self._method(), self._permutes()
-            attributes = out_of_bag_attributes(
-                forest, dataset, method, self.oob_score, self.n_jobs, permute=permute
-            )
-        if self._measured_importance() == "corrected":
-            bags = own_trees(forest, dataset.fingerprint).bags or forest.bags
-            spec = self._plan(dataset, [bag.seed for bag in bags])
-            attributes[MEASURED["corrected"]] = corrected_importances(
-                dataset.encoded, *spec, count_threads(self.n_jobs)
-            )
-        return attributes
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Shares of the drop in impurity, or rises in out-of-bag error, as `importance` says."""
-        if (kind := self._measured_importance()) is None:
-            return super().feature_importances_
-        self._fitted_forest()
-        if (importances := vars(self).get(MEASURED[kind])) is None:
-            raise AttributeError(
-                f"These trees have no {kind} importances, which are measured during fit. "
-                "Fit again, or set importance='impurity'."
-            )
-        # SelectFromModel and RFE rank by magnitude, and would keep a feature that does harm.
-        return np.maximum(importances, 0)
 
     def apply(self, X: Any) -> np.ndarray:
         """Rows x trees: the node of each member's `tree_` that the row ends in."""
-        return self._node_ids(X)
+        return self._node_ids(self._fitted_forest(), X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Rows x all trees' nodes, 1 where the row passes through; and where each tree starts."""
@@ -198,9 +108,9 @@ class Ensemble(Model):
     @property
     def estimator(self) -> SingleTree:
         """An unfitted tree with this forest's parameters."""
-        member = self._member(splitter="random" if self._cuts_at_random() else "best")
-        shared = vars(member).keys() & vars(self).keys() - {"class_weight", "random_state"}
-        member.__dict__.update((name, vars(self)[name]) for name in shared)
+        member, given = self._member(), self._ingredients()
+        shared = vars(member).keys() & given.keys() - {"class_weight", "random_state"}
+        member.__dict__.update((name, given[name]) for name in shared)
         return member
 
     @property
@@ -211,45 +121,52 @@ class Ensemble(Model):
     @property
     def estimators_(self) -> list[SingleTree]:
         """The trees, built on first use. As in scikit-learn, their classes are positions."""
-        model = self._snapshot()
-        forest = model._fitted_forest()
-        if "members" not in model._derived:
-            model._derived["members"] = [model._build_member(i) for i in range(len(forest.trees))]
-        return Members(self, model._derived["members"])
+        return Members(self, self._derive("members", self._build_members))
 
     @estimators_.setter
     def estimators_(self, members: Iterable[SingleTree]) -> None:
-        outputs, members = self._fitted_forest().outputs, list(members)
+        fitted, members = self._fitted_forest(), list(members)
+        if fitted.recipe.leaf_estimator.needs_all_rows:
+            raise ValueError(
+                f"estimators_ cannot be changed in a {type(self).__name__}, which is more than "
+                "its trees. Fit again with another n_estimators."
+            )
         if not members or any(
-            not isinstance(member, self._member) or member._fitted_forest().outputs != outputs
+            not isinstance(member, self._member)
+            or member._fitted_forest().outputs != fitted.outputs
             for member in members
         ):
             raise ValueError(
                 "estimators_ takes fitted fastforest trees with this forest's outputs."
             )
-        forests, schemas = zip(*((m._forest, m._schema) for m in members), strict=True)
-        forest, schema = join_forests(forests, schemas)
-        Schema.union([self._schema, schema])  # refuses other columns than this forest's
-        self._adopt(forest, schema, self._classes, _seeds_used(self._count_seeds_used(), forest))
+        parts = [member._fitted for member in members]
+        forest, schema = join_forests([p.forest for p in parts], [p.schema for p in parts])
+        Schema.union([fitted.schema, schema])  # refuses other columns than this forest's
+        fitted = replace(fitted, forest=forest, schema=schema)
+        self._set_fitted(fitted, _seeds_used(self._count_seeds_used(), fitted))
 
-    def _build_member(self, index: int) -> SingleTree:
-        member, forest = self.estimator, self._forest.subset([index])
-        member.random_state = forest.bags[0].seed
-        if self.max_features_per_tree is not None:
-            per_tree = count_features(self.max_features_per_tree, self._schema.n_columns)
-            member.max_features = count_features(self.max_features, per_tree)
-        positions = self._classes and [
-            np.arange(len(labels), dtype=float) for labels in self._classes
-        ]
-        return member._adopt(forest, self._schema, positions)
+    def _build_members(self, fitted: FittedForest) -> list[SingleTree]:
+        positions = fitted.classes and [np.arange(n, dtype=float) for n in fitted.target.sizes]
+        members, recipe = [self.estimator for _ in fitted.forest.trees], self._recipe()
+        if recipe.max_features_per_tree is not None:
+            per_tree = count_features(recipe.max_features_per_tree, fitted.schema.n_columns)
+            for member in members:
+                member.max_features = count_features(recipe.max_features, per_tree)
+        recipe = members[0]._recipe()
+        target = replace(recipe.target, n_outputs=fitted.target.n_outputs, classes=positions)
+        for index, member in enumerate(members):
+            forest = fitted.forest.subset([index])
+            member.random_state = forest.bags[0].seed
+            member._set_fitted(FittedForest(forest, fitted.schema, target, Predictor(), recipe))
+        return members
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows drawn for each tree, ascending, with repeats. Drawn again on each use."""
-        return [np.repeat(*bag.sampler.draw(bag.seed)) for bag in self._fitted_forest().bags]
+        return [np.repeat(*bag.sampler.draw(bag.seed)) for bag in self._fitted_forest().forest.bags]
 
     def __len__(self) -> int:
-        return len(self._fitted_forest().trees)
+        return self._fitted_forest().n_trees
 
     def __bool__(self) -> bool:
         return True
@@ -261,17 +178,5 @@ class Ensemble(Model):
         return iter(self.estimators_)
 
 
-def _seeds_used(count: int, forest: Forest) -> dict[str, int]:
-    return {SEEDS_USED: count} if count > len(forest.trees) else {}
-
-
-def check_same_outputs(
-    model: Model, outputs: Any, classes: list[np.ndarray] | None, purpose: str
-) -> None:
-    """Trees can join a fitted model only if their leaves mean the same."""
-    if classes is not None and model._classes is not None:
-        old, new = ([labels.tolist() for labels in each] for each in (model._classes, classes))
-        if old != new:
-            raise ValueError(f"{purpose} needs the same classes throughout: {old} is not {new}.")
-    if model._forest.outputs != outputs:
-        raise ValueError(f"{purpose} needs the same criterion and number of outputs throughout.")
+def _seeds_used(count: int, fitted: FittedForest) -> dict[str, int]:
+    return {SEEDS_USED: count} if count > fitted.n_trees else {}

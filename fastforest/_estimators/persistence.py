@@ -3,28 +3,28 @@
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 
-from sklearn.base import ClassifierMixin
-
+from fastforest._core.fitted import FittedForest
+from fastforest._core.training.recipe import Recipe
 from fastforest._storage.checks import FORMAT_VERSION, check_version, reporting_damage, require
 from fastforest._storage.container import Pieces
 from fastforest._storage.document import write_document
-from fastforest._storage.fitted import Fitted, decode_fitted, encode_fitted
+from fastforest._storage.fitted import decode_fitted, encode_fitted
 
-FIT_NAMES = frozenset({"_forest", "_schema", "_classes", "_derived"})
+FIT_NAMES = frozenset({"_fitted", "_derived"})
 IMPLIED_NAMES = frozenset(
     {"n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "n_classes_"}
 )
-"""The fitted attributes that `Model._adopt` works out from the fit."""
+"""The fitted attributes that `Model._set_fitted` works out from the fit."""
 
 
 class Persistent:
-    _is_ensemble: ClassVar[bool]
-    _adopt: Callable[..., Any]
-    _fitted_forest: Callable[..., Any]
+    _set_fitted: Callable[..., Any]
+    _fitted_forest: Callable[[], FittedForest]
+    _recipe: Callable[..., Recipe]
     _check_parameters: Callable[..., None]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -35,7 +35,7 @@ class Persistent:
         """
         self._fitted_forest()
         self._check_parameters()
-        kind, attributes = library_class(type(self)), vars(self)
+        kind, attributes = library_class(type(self)), vars(self)  # a refit would swap the dict
         defaults = default_parameters(kind)
         parameters = {name: attributes.get(name, default) for name, default in defaults.items()}
         if kind is not type(self):
@@ -53,42 +53,47 @@ class Persistent:
             )
         extras = {name: value for name, value in attributes.items() if is_extra(name, kind)}
         document = {"estimator": kind.__name__, "parameters": parameters, "extras": extras}
-        write_document(path, document | self._encode_fit())
+        write_document(path, document | encode_fitted(attributes["_fitted"]))
 
-    def _encode_fit(self) -> dict[str, Any]:
-        return encode_fitted(*(vars(self)[name] for name in ("_forest", "_schema", "_classes")))
+    def _restore(self, state: dict[str, Any], extras: dict[str, Any], version: int) -> None:
+        self._set_fitted(decode_fitted(state, extras, version, self._recipe()), extras)
+        self._check_restored()
 
-    def _restore_fit(self, fit: Fitted, extras: Mapping[str, Any]) -> None:
-        is_classifier = isinstance(self, ClassifierMixin)
-        require(is_classifier == (fit.classes is not None), "the trees are for another task")
-        require(self._is_ensemble or len(fit.forest.trees) == 1, "a single tree has several")
-        self._adopt(*fit, extras)
-        if hasattr(self, "_check_fitted_state"):
-            self._check_fitted_state()
+    def _check_restored(self) -> None:
+        """Checks the extras that came from a file or a pickle."""
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = {name: value for name, value in vars(self).items() if name not in FIT_NAMES}
-        fit = self._encode_fit() if "_forest" in vars(self) else None
-        if fit is not None:
+        state, fit = vars(self), None
+        attributes = {name: value for name, value in state.items() if name not in FIT_NAMES}
+        if "_fitted" in state:
+            fit = encode_fitted(state["_fitted"])
             fit["trees"] = {
                 name: array.joined() if isinstance(array, Pieces) else array
                 for name, array in fit["trees"].items()
             }
             # A refit drops these, and keeps what the user has set.
-            fit["adopted"] = [
-                name for name in vars(self)["_derived"]["adopted"] if name in attributes
-            ]
+            fit["adopted"] = [name for name in state["_derived"]["from_fit"] if name in attributes]
         return {"version": FORMAT_VERSION, "attributes": attributes, "fit": fit}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         subject = f"The pickled {type(self).__name__}"
         with reporting_damage(subject):
-            version = check_version(state["version"], subject)
+            version, fit = check_version(state["version"], subject), state["fit"]
             attributes = default_parameters(library_class(type(self))) | state["attributes"]
+            extras = {name: attributes.pop(name) for name in fit["adopted"]} if fit else {}
             vars(self).update(attributes)
-            if (fit := state["fit"]) is not None:
-                adopted = {name: attributes[name] for name in fit["adopted"]}
-                self._restore_fit(decode_fitted(fit, version), adopted)
+            if fit is not None:
+                self._restore(fit, extras, version)
+
+
+def from_document(kind: type, document: dict[str, Any], version: int) -> Any:
+    """The estimator that `save` wrote."""
+    extras = document["extras"]
+    require(all(is_extra(name, kind) for name in extras), "an attribute's name is reserved")
+    model = kind(**document["parameters"])
+    model._check_parameters()
+    model._restore(document, extras, version)
+    return model
 
 
 def library_class(kind: type) -> type:

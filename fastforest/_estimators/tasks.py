@@ -1,40 +1,22 @@
-"""Classification and regression: how targets are read, and what a leaf's values become."""
+"""Classification and regression: their targets, and the methods that scikit-learn asks of each."""
 
 import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from fastforest._core.prediction.aggregation import Method, predict
-from fastforest._core.training.dataset import Dataset
-from fastforest._data import class_weights, read_labels, read_targets
+from fastforest._core.prediction.aggregation import predict
+from fastforest._core.rules import RULES, Rule, check_parameter, one_of
+from fastforest._core.targets import Classes, Numbers
+from fastforest._core.threads import count_threads
+from fastforest._core.trees.forest import Method
 from fastforest._estimators.base import Model
-from fastforest._estimators.parameters import RULES, Rule, check_parameter, one_of
 
 METHODS: dict[str, dict[str, Method]] = {
     "voting": {"soft": "mean", "hard": "votes"},
     "aggregation": {"mean": "mean", "median": "median"},
 }
-
-
-def chosen_method(model: Model, parameter: str) -> Method:
-    """Read at each prediction, so that it can be changed on a fitted model."""
-    value = model.__dict__.get(parameter)
-    if value is None and not model._is_ensemble:
-        return "mean"
-    if not (isinstance(value, str) and value in METHODS[parameter]):
-        check_parameter(type(model).__name__, parameter, value, RULES[parameter])
-    return METHODS[parameter][str(value)]
-
-
-def labels_of(classes: list[np.ndarray], shares: list[np.ndarray]) -> np.ndarray:
-    """Each row's likeliest class, for one output or several."""
-    if len(classes) == 1:
-        return classes[0].take(shares[0].argmax(-1))
-    columns = [labels.take(part.argmax(-1)) for labels, part in zip(classes, shares, strict=True)]
-    same_kind = len({labels.dtype.kind for labels in classes}) == 1
-    return np.stack(columns, axis=-1, dtype=None if same_kind else object)
 
 
 def _is_plain_target(y: Any, predicted: np.ndarray, kinds: str) -> bool:
@@ -44,34 +26,40 @@ def _is_plain_target(y: Any, predicted: np.ndarray, kinds: str) -> bool:
     return y.dtype.kind in kinds and predicted.dtype.kind in kinds
 
 
-class Classifier(ClassifierMixin, Model):
-    _rules: ClassVar[dict[str, list[Rule]]] = {"criterion": [one_of("gini", "entropy", "log_loss")]}
-    _classes: list[np.ndarray]
-    class_weight: Any
+class Supervised(MultiOutputMixin, Model):
+    _method_parameter: ClassVar[str]
+    criterion: str
 
     def _method(self) -> Method:
-        return chosen_method(self, "voting")
+        """Read at each prediction, so that it can be changed on a fitted model."""
+        parameter = self._method_parameter
+        value = self.__dict__.get(parameter)
+        if value is None and not self._is_ensemble:
+            return "mean"
+        if not (isinstance(value, str) and value in METHODS[parameter]):
+            check_parameter(type(self).__name__, parameter, value, RULES[parameter])
+        return METHODS[parameter][str(value)]
 
-    def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
-        return read_labels(y, count, warn_on_column=self._is_ensemble)
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the drop in impurity."""
+        n_threads = count_threads(self.n_jobs)
+        return self._derive("importances", lambda fit: fit.forest.importances(n_threads)).copy()
 
-    def _row_weights(self, dataset: Dataset) -> np.ndarray | None:
-        weights = dataset.sample_weight
-        class_weight = "balanced" if isinstance(self.class_weight, str) else self.class_weight
-        assert dataset.classes is not None
-        factors = class_weights(class_weight, dataset.classes, dataset.encoded.targets, weights)
-        if factors is None or weights is None:
-            return weights if factors is None else factors
-        return weights * factors
+
+class Classifier(ClassifierMixin, Supervised):
+    _rules: ClassVar[dict[str, list[Rule]]] = {"criterion": [one_of("gini", "entropy", "log_loss")]}
+    _method_parameter = "voting"
+
+    def _ingredients(self) -> dict[str, Any]:
+        return super()._ingredients() | {"target": Classes(warns_on_column=self._is_ensemble)}
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; a tie goes to the first in `classes_`."""
-        state, shares = self.__dict__, self.predict_proba(X)
-        if state is not self.__dict__:  # refitted meanwhile, so the classes may not be theirs
-            model = self._snapshot()
-            state, shares = model.__dict__, model.predict_proba(X)
-        classes = state["_classes"]
-        return labels_of(classes, [shares] if len(classes) == 1 else shares)
+        fitted, shares = self._fitted_forest(), self.predict_proba(X)
+        if fitted is not self._fitted:  # refitted meanwhile, so the classes may not be theirs
+            return self.__fastforest_fitted__().predict(X)
+        return fitted.target.answers(np.hstack(shares) if type(shares) is list else shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -84,10 +72,9 @@ class Classifier(ClassifierMixin, Model):
 
     def predict_proba(self, X: Any) -> Any:
         """Rows x classes, or a list of them for several outputs."""
-        state = self.__dict__
-        table, forest = self._table(X, state), state["_forest"]
-        shares = predict(forest, table, self._method(), self.n_jobs)
-        return shares if len(state["_classes"]) == 1 else forest.outputs.split(shares)
+        fitted = self._fitted_forest()
+        shares = predict(fitted.forest, fitted.table(X), self._method(), self.n_jobs)
+        return shares if fitted.target.n_outputs == 1 else fitted.outputs.split(shares)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
@@ -101,14 +88,12 @@ class Classifier(ClassifierMixin, Model):
         return tags
 
 
-def drop_lone_output(values: np.ndarray) -> np.ndarray:
-    return values[..., 0] if values.shape[-1] == 1 else values
-
-
-class Regressor(RegressorMixin, Model):
+class Regressor(RegressorMixin, Supervised):
     _rules: ClassVar[dict[str, list[Rule]]] = {
         "criterion": [one_of("squared_error", "absolute_error", "poisson", "friedman_mse")]
     }
+    _method_parameter = "aggregation"
+    _target: ClassVar[type[Numbers]] = Numbers
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         super()._keep_parameters(arguments)
@@ -121,24 +106,16 @@ class Regressor(RegressorMixin, Model):
                 stacklevel=3,
             )
 
-    def _method(self) -> Method:
-        return chosen_method(self, "aggregation")
-
-    def _read_targets(self, y: Any, count: int) -> tuple[list[np.ndarray] | None, np.ndarray]:
-        targets = read_targets(y, count, warn_on_column=self._is_ensemble)
-        if self.criterion == "poisson" and targets.min() < 0:
-            raise ValueError(
-                f"criterion='poisson' needs counts, but y has the negative value {targets.min():g}."
-            )
-        if self.criterion == "poisson" and not targets.any():
-            raise ValueError("criterion='poisson' needs a positive count, but y is all zero.")
-        return None, targets
+    def _ingredients(self) -> dict[str, Any]:
+        are_counts = self.criterion == "poisson"
+        target = self._target(warns_on_column=self._is_ensemble, are_counts=are_counts)
+        return super()._ingredients() | {"target": target}
 
     def predict(self, X: Any) -> Any:
         """One number a row, or rows x outputs."""
-        state = self.__dict__
-        table = self._table(X, state)
-        return drop_lone_output(predict(state["_forest"], table, self._method(), self.n_jobs))
+        fitted = self._fitted_forest()
+        values = predict(fitted.forest, fitted.table(X), self._method(), self.n_jobs)
+        return fitted.target.answers(values)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs."""

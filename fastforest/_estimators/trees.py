@@ -12,20 +12,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._core.prediction.dependence import traversed_dependence
 from fastforest._core.prediction.tree_view import TreeView
-from fastforest._core.sampling.sampler import Bag
-from fastforest._core.threads import count_threads
-from fastforest._core.training.growing import grow_trees
-from fastforest._core.trees.forest import Forest
+from fastforest._core.rules import CLASS_WEIGHTS, Rule, one_of
+from fastforest._core.training.parameters import count_features, draw_seed
+from fastforest._core.training.train import LocalExecutor, train
 from fastforest._core.trees.pruning import pruning_path
-from fastforest._estimators.base import Model
-from fastforest._estimators.parameters import (
-    CLASS_WEIGHTS,
-    Rule,
-    count_features,
-    draw_seed,
-    one_of,
-)
-from fastforest._estimators.tasks import Classifier, Regressor
+from fastforest._estimators.tasks import Classifier, Regressor, Supervised
 
 NOT_METADATA = {"check_input": UNUSED}
 
@@ -42,35 +33,27 @@ def _register_with_scikit_learn() -> None:
     tree.DecisionTreeRegressor.register(DecisionTreeRegressor)
 
 
-class SingleTree(Model, metaclass=ABCMeta):
+class SingleTree(Supervised, metaclass=ABCMeta):
     """Methods accept scikit-learn's `check_input`, and check their input whatever it says."""
 
     __metadata_request__fit = __metadata_request__predict = NOT_METADATA
     _is_ensemble = False
     splitter: str
     max_features: Any
-    random_state: Any
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         _register_with_scikit_learn()
         return super().__new__(cls)
 
-    def _cuts_at_random(self) -> bool:
-        return self.splitter == "random"
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grows the tree. If it raises, the estimator is left as it was."""
-        self._check_parameters()
-        dataset = self._read_examples(X, y, sample_weight, None)
-        spec = self._plan(dataset, [draw_seed(self.random_state)])
-        trees = grow_trees(dataset.encoded, *spec, count_threads(self.n_jobs))
-        bags = (Bag(spec.sampler, spec.seeds[0]),)
-        forest = Forest(tuple(trees), bags, spec.settings.outputs, dataset.schema.n_codes)
-        return self._adopt(forest, dataset.schema, dataset.classes)
+        recipe = self.__fastforest_recipe__()
+        dataset, seeds = recipe.read(X, y, sample_weight), [draw_seed(self.random_state)]
+        return self._set_fitted(train(dataset, recipe, seeds, LocalExecutor(self.n_jobs)))
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node of `tree_` that each row ends in."""
-        return self._node_ids(X)[:, 0]
+        return self._node_ids(self._fitted_forest(), X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """Rows x nodes of `tree_`: 1 where the row passes through."""
@@ -79,25 +62,21 @@ class SingleTree(Model, metaclass=ABCMeta):
     @property
     def tree_(self) -> TreeView:
         """The nodes as scikit-learn's arrays."""
-        model = self._snapshot()
-        forest = model._fitted_forest()
-        if "tree" not in model._derived:
-            model._derived["tree"] = TreeView(forest, model._schema)
-        return model._derived["tree"]
+        return self._derive("tree", lambda fitted: fitted.tree_view(0))
 
     @property
     def max_features_(self) -> int:
-        return count_features(self.max_features, len(self._fitted_forest().n_codes))
+        return count_features(self.max_features, self._fitted_forest().schema.n_columns)
 
     def get_depth(self) -> int:
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        return len(self._fitted_forest().trees[0].counts)
+        return len(self._fitted_forest().forest.trees[0].counts)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the tree shrinks, and its leaves' `impurities` at each."""
-        forest = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._forest
+        forest = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._fitted.forest
         alphas, impurities = pruning_path(forest.trees[0], forest.outputs)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
@@ -168,4 +147,5 @@ class DecisionTreeRegressor(Regressor, SingleTree):
     def _compute_partial_dependence_recursion(
         self, grid: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
-        return traversed_dependence(self._fitted_forest(), self._schema, grid, columns)
+        fitted = self._fitted_forest()
+        return traversed_dependence(fitted.forest, fitted.schema, grid, columns)

@@ -12,13 +12,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest._core.prediction import aggregation
+from fastforest._core.fitted import as_fitted
+from fastforest._core.prediction.aggregation import kernel_table
+from fastforest._core.rules import BOOL, RULES, Rule, check_parameter
+from fastforest._core.training.parameters import draw_seed
 from fastforest._data import Schema
 from fastforest._data.column import missing_rows
 from fastforest._data.containers import open_container
 from fastforest._data.selection import match_columns
 from fastforest._data.table import as_table
-from fastforest._estimators.parameters import BOOL, RULES, Rule, check_parameter, draw_seed
 from fastforest._imputation.columns import (
     Decoder,
     as_matrix,
@@ -61,10 +63,9 @@ class Imputation:
 
     def predict(self, forest: Any, matrix: np.ndarray, rows: np.ndarray, column: int) -> np.ndarray:
         """As `forest.predict`, whose warning of new levels would name no column of the user's."""
-        values = forest._schema.read(self.predictors(matrix, rows, column), "it", is_training=True)
-        table = aggregation.kernel_table(values)
-        means = aggregation.predict(forest._forest, table, "mean", forest.n_jobs)
-        return means[:, 0] if forest._classes is None else forest.classes_[means.argmax(axis=1)]
+        fitted, predictors = as_fitted(forest), self.predictors(matrix, rows, column)
+        values = fitted.schema.read(predictors, fitted.recipe.name, is_training=True)
+        return fitted.target.answers(fitted.values(kernel_table(values)))
 
     def start(self, matrix: np.ndarray) -> np.ndarray:
         """Gives the unknown cells their first guess, and marks them."""

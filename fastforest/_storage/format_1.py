@@ -1,4 +1,4 @@
-"""Brings the trees of format 1 up to date. They keep their predictions."""
+"""Brings a model of format 1 up to date. It keeps its predictions."""
 
 from typing import Any
 
@@ -8,6 +8,19 @@ from fastforest._storage.checks import checked_array, require
 
 MISSING = -1
 """The stand-in of every order: in format 1, a level without a place counts as missing."""
+QUANTILE_EXTRAS = {
+    "targets": "_targets_",
+    "weights": "_weights_",
+    "leaves": "_leaves_",
+    "conformity": "_strains_",
+}
+
+
+def take_predictor(extras: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has a quantile forest's arrays among the extras, and lacks their rows."""
+    if "_strains_" not in extras:
+        return {}
+    return {new: extras.pop(old) for new, old in QUANTILE_EXTRAS.items()} | {"rows": None}
 
 
 def upgrade_trees(state: dict[str, Any], n_codes: np.ndarray) -> dict[str, Any]:

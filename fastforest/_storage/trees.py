@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.tree import Tree, narrowed
 from fastforest._data import MAX_ROWS
 from fastforest._kernels.analysis.checking import check_trees
@@ -40,7 +40,8 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
 
 
 def _narrowed(parts: list[np.ndarray]) -> Pieces:
-    return Pieces(parts, np.result_type(*{narrowed(part).dtype for part in parts}))
+    parts = list(map(narrowed, parts))
+    return Pieces(parts, np.result_type(*{part.dtype for part in parts}))
 
 
 def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -> tuple[Tree, ...]:
@@ -96,7 +97,7 @@ def _check_extents(extents: np.ndarray, outputs: Outputs) -> None:
     if outputs.of_classes and len(outputs.sizes) == 1:
         fits = (n_labels == n_splits + 1) & (n_values <= n_labels)
     else:
-        n_medians = n_splits * (outputs.formula == ABSOLUTE)
+        n_medians = n_splits * (outputs.criterion == ABSOLUTE)
         fits = (n_labels == 0) & (n_values == n_splits + 1 + n_medians)
     fits &= (n_impurities == 0) | (n_impurities == n_values)
     require((fits & (n_splits < MAX_ROWS)).all(), "a tree's arrays do not fit each other")

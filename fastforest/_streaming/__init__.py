@@ -4,6 +4,6 @@ One pass surveys the batches. Each further pass collects the rows of a group of 
 memory allows. The bags are those of a fit in memory, and so are the trees.
 """
 
-from fastforest._streaming.fitting import fit_batches
+from fastforest._streaming.stream import fit_batches
 
 __all__ = ["fit_batches"]

@@ -18,8 +18,8 @@ class BatchClasses(NamedTuple):
     """Only of the classes that are small in this batch."""
 
 
-class Look(NamedTuple):
-    part_summary: BatchSummary
+class ClassSummary(NamedTuple):
+    summary: BatchSummary
     classes: BatchClasses | None
 
 
@@ -29,20 +29,20 @@ class ClassSummarizer:
 
     summarizer: Summarizer
 
-    def __call__(self, batch: Batch) -> Look | None:
+    def __call__(self, batch: Batch) -> ClassSummary | None:
         summarizer = self.summarizer
         keeps_targets = summarizer.keeps_targets or summarizer.of_classes
-        if (part_summary := replace(summarizer, keeps_targets=keeps_targets)(batch)) is None:
+        if (summary := replace(summarizer, keeps_targets=keeps_targets)(batch)) is None:
             return None
-        needs_all = part_summary.groups is not None or len(part_summary.distinct) > 1
+        needs_all = summary.groups is not None or len(summary.distinct) > 1
         if not summarizer.of_classes or summarizer.keeps_targets or needs_all:
-            return Look(part_summary, None)
-        assert part_summary.targets is not None
-        codes, labels = part_summary.targets[:, 0], _keys(part_summary.distinct[0])
-        if part_summary.weights is None:  # in another order, the strata would merely be of no use
-            part_summary = part_summary._replace(checksum=None)
+            return ClassSummary(summary, None)
+        assert summary.targets is not None
+        codes, labels = summary.targets[:, 0], _keys(summary.distinct[0])
+        if summary.weights is None:  # in another order, the strata would merely be of no use
+            summary = summary._replace(checksum=None)
         else:
-            codes = codes[part_summary.weights > 0]
+            codes = codes[summary.weights > 0]
         counts = np.bincount(codes, minlength=len(labels))
         marks = (counts > 0) & (counts <= small_limit(np.count_nonzero(counts)))
         places = zip(np.flatnonzero(marks), members(codes, counts, marks), strict=True)
@@ -50,7 +50,7 @@ class ClassSummarizer:
             {label: count for label, count in zip(labels, counts.tolist(), strict=True) if count},
             {labels[code]: rows for code, rows in places},
         )
-        return Look(part_summary._replace(targets=None), classes)
+        return ClassSummary(summary._replace(targets=None), classes)
 
 
 def _keys(labels: np.ndarray) -> list[Any]:
@@ -65,20 +65,20 @@ class SmallClasses:
         self.counts: Counter[Any] = Counter()
         self.places: dict[Any, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, look: Look | None) -> BatchSummary | None:
-        """Passes the part_summary on."""
-        if look is None:
+    def add(self, batch: ClassSummary | None) -> BatchSummary | None:
+        """Passes on the rest of its summary."""
+        if batch is None:
             return None
-        if look.classes is not None:
-            self.counts.update(look.classes.counts)
+        if batch.classes is not None:
+            self.counts.update(batch.classes.counts)
             limit = small_limit(len(self.counts))
-            for label in look.classes.counts:
+            for label in batch.classes.counts:
                 if self.counts[label] > limit:
                     self.places.pop(label, None)
                 else:
-                    self.places[label].append(look.classes.places[label] + self.n_rows)
-            self.n_rows += sum(look.classes.counts.values())
-        return look.part_summary
+                    self.places[label].append(batch.classes.places[label] + self.n_rows)
+            self.n_rows += sum(batch.classes.counts.values())
+        return batch.summary
 
     def result(self, classes: np.ndarray) -> list[np.ndarray]:
         """What `small_classes` gives for the labels of all batches."""

@@ -175,15 +175,15 @@ def changed_error() -> ValueError:
 def join_summaries(
     summarizer: Summarizer, each_batch: Iterable[BatchSummary | None]
 ) -> tuple[DatasetSummary, list[BatchSummary]]:
-    """The summary, and the part_summary of the batches that are not empty."""
+    """The summary, and the part of the batches that are not empty."""
     schemas: list[Schema] = []
     found, counts, checksums = [], [0], []
-    for part_summary in each_batch:
-        counts.append(0 if part_summary is None else part_summary.n_rows)
-        checksums.append(None if part_summary is None else part_summary.checksum)
-        if part_summary is not None and part_summary.schema is not None:
-            schemas.append(part_summary.schema)
-            found.append(part_summary._replace(schema=None))
+    for part in each_batch:
+        counts.append(0 if part is None else part.n_rows)
+        checksums.append(None if part is None else part.checksum)
+        if part is not None and part.schema is not None:
+            schemas.append(part.schema)
+            found.append(part._replace(schema=None))
         if len(schemas) == SCHEMAS_AT_ONCE:
             schemas = [_join_schemas(schemas)]
     if not found:
@@ -192,15 +192,15 @@ def join_summaries(
     if summarizer.like is not None:
         schema = _join_schemas([summarizer.like, schema])
     check_shape((sum(counts), schema.n_columns))
-    if len(widths := {len(part_summary.distinct) for part_summary in found}) > 1:
+    if len(widths := {len(part.distinct) for part in found}) > 1:
         raise ValueError(f"y has {min(widths)} columns in one part and {max(widths)} in another.")
     classes = None
     if summarizer.of_classes:
-        by_output = zip(*(part_summary.distinct for part_summary in found), strict=True)
+        by_output = zip(*(part.distinct for part in found), strict=True)
         classes = [_join_classes(parts) for parts in by_output]
         if (n_classes := sum(map(len, classes))) > MAX_CLASSES:
             raise ValueError(f"y has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}.")
-    row_bytes = sum(part_summary.n_bytes for part_summary in found) / sum(counts)
+    row_bytes = sum(part.n_bytes for part in found) / sum(counts)
     return DatasetSummary(
         schema, classes, widths.pop(), np.cumsum(counts), row_bytes, checksums
     ), found

@@ -1,4 +1,4 @@
-"""A group is some trees that are grown together, on a table of just the rows that they draw."""
+"""Groups of trees that are grown together, on a table of just the rows that they draw."""
 
 import math
 from collections.abc import Sequence
@@ -83,7 +83,7 @@ class GroupSampler(Sampler):
 def join_pieces(
     summary: DatasetSummary, spec: TrainingSpec, rows: np.ndarray, pieces: Sequence[Piece | None]
 ) -> tuple[EncodedData, TrainingSpec]:
-    """The group's table, and the plan as it applies to that table."""
+    """The group's table, and the spec as it applies to that table."""
     values, targets = zip(*(piece for piece in pieces if piece is not None), strict=True)
     encoded = EncodedData(_stack(values), summary.schema.n_codes, np.concatenate(targets))
     whole = spec.sampler

@@ -2,27 +2,27 @@
 
 import inspect
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from fastforest._core.fitted import as_fitted, as_recipe
+from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.training.bags import draws_by_class
-from fastforest._core.training.dataset import Dataset
-from fastforest._core.training.growing import grow_trees
+from fastforest._core.training.dataset import Dataset, TrainingSpec
+from fastforest._core.training.parameters import Scoring, draw_seed
+from fastforest._core.training.progress import OnTree
+from fastforest._core.training.recipe import Recipe
+from fastforest._core.training.train import LocalExecutor
 from fastforest._core.trees.tree import Tree
 from fastforest._data import class_weights
 from fastforest._estimators.ensemble import Ensemble
-from fastforest._estimators.out_of_bag import Scoring
-from fastforest._estimators.parameters import RULES, check_parameter, draw_seed
-from fastforest._estimators.persistence import is_extra
+from fastforest._estimators.interface import AnyForest, fit_dataset, fitted_extras, set_fitted
 from fastforest._tuning.scorer import BRIER, Scorer
 from fastforest._tuning.search import Search
-
-AnyForest = TypeVar("AnyForest", bound=Ensemble)
 
 
 def tune(
@@ -68,39 +68,37 @@ def tune(
     if time_budget is not None and not (isinstance(time_budget, Real) and time_budget > 0):
         raise ValueError(f"time_budget must be a positive number of seconds. Got {time_budget!r}.")
     model = clone(estimator)
-    model._check_parameters()
-    if scoring is None and (isinstance(model.oob_score, str) or callable(model.oob_score)):
-        scoring = model.oob_score
+    recipe = as_recipe(model)
+    recipe.require_target("tune")
+    if scoring is None and (isinstance(recipe.oob_score, str) or callable(recipe.oob_score)):
+        scoring = recipe.oob_score
     if scoring is not None:
         _check_scoring(scoring)
-    dataset = model._read_examples(X, y, sample_weight, groups)
+    dataset = recipe.read(X, y, sample_weight, groups)
     if scoring is None and dataset.classes is not None:
-        scorer = Scorer(BRIER, dataset, _trained_weights(model, dataset))
+        scorer = Scorer(BRIER, dataset, _trained_weights(recipe, dataset))
     else:
         scorer = Scorer(scoring or True, dataset, dataset.sample_weight)
-    random_state, model.random_state = model.random_state, draw_seed(model.random_state)
+    recipe = replace(recipe, random_state=draw_seed(recipe.random_state))
 
-    search = Search(model, dataset, scorer, None if time_budget is None else started + time_budget)
+    search = Search(recipe, dataset, scorer, None if time_budget is None else started + time_budget)
     best = search.run()
-    trials = search.report(best)
-    grown = best.trees[: model.n_estimators] if best.is_as_fitted else []
+    trials, recipe = search.report(best), replace(recipe, **best.parameters)
+    grown = best.trees[: recipe.n_estimators] if best.is_as_fitted else []
     model.set_params(**best.parameters)
     del search, best  # the losers' trees would add to the final fit's memory
 
-    model._fit_examples(
-        dataset if model.bootstrap else replace(dataset, groups=None), _resuming(grown)
-    )
-    model.random_state = random_state
-    extras = {name: value for name, value in vars(model).items() if is_extra(name, type(model))}
-    extras |= {"trials_": trials, "best_params_": dict(trials[0]["params"])}
-    return model._adopt(model._forest, model._schema, model._classes, extras)
+    dataset = dataset if recipe.bootstrap else replace(dataset, groups=None)
+    fit_dataset(model, dataset, recipe, _ResumingExecutor(recipe.n_jobs, grown))
+    results = {"trials_": trials, "best_params_": dict(trials[0]["params"])}
+    return set_fitted(model, as_fitted(model), fitted_extras(model) | results)
 
 
-def _trained_weights(model: Ensemble, dataset: Dataset) -> np.ndarray | None:
+def _trained_weights(recipe: Recipe, dataset: Dataset) -> np.ndarray | None:
     """With the classes weighted as in the bags, or the search would try to undo that."""
-    if not draws_by_class(given := model.max_samples):
-        return model._row_weights(dataset)
-    model._plan(dataset, [])  # refuses counts that do not suit the classes
+    if not draws_by_class(given := recipe.max_samples):
+        return recipe.row_weights(dataset)
+    recipe.spec(dataset)  # refuses counts that do not suit the classes
     assert dataset.classes is not None
     weights, codes = dataset.sample_weight, dataset.encoded.targets
     factors = [weights, class_weights("balanced", dataset.classes, codes, weights)]
@@ -122,14 +120,14 @@ def _check_scoring(scoring: Any) -> None:
         ) from None
 
 
-def _resuming(grown: list[Tree]) -> Callable[..., list[Tree]]:
-    """A `grow_trees` that already has the trees of the first seeds."""
+@dataclass(frozen=True)
+class _ResumingExecutor(LocalExecutor):
+    grown: list[Tree]
+    """The trees of the first seeds, which a trial has made already."""
 
-    def grow(*arguments: Any) -> list[Tree]:
-        encoded, settings, sampler, weights, seeds, n_threads, on_tree = arguments
-        for _ in grown if on_tree else ():
-            on_tree()
-        rest = seeds[len(grown) :]
-        return grown + grow_trees(encoded, settings, sampler, weights, rest, n_threads, on_tree)
-
-    return grow
+    def grow(self, dataset: Dataset, spec: TrainingSpec, on_tree: OnTree) -> list[Tree]:
+        if on_tree is not None:
+            for _ in self.grown:
+                on_tree()
+        rest = spec._replace(seeds=spec.seeds[len(self.grown) :])
+        return self.grown + super().grow(dataset, rest, on_tree)

@@ -22,7 +22,7 @@ class Budget:
     ) -> None:
         """`own` is the estimator's own setting, whose first trees were begun at `started`."""
         self.space, self.started, self.deadline = runner.space, started, deadline
-        self.n_rows, self.n_estimators = runner.dataset.n_rows, runner.model.n_estimators
+        self.n_rows, self.n_estimators = runner.dataset.n_rows, runner.recipe.n_estimators
         self.own_leaves = sum(len(tree.counts) for tree in own.trees) / own.n_trees
         self.own_leaf_size = self.space.values(own.point)[LEAF]
         self.share_unmerged = runner.share_unmerged()
@@ -36,7 +36,7 @@ class Budget:
     def shape(self, point: Point) -> tuple[float, float]:
         """The rows in a trial's bag, and the depth of its trees. Pure nodes stop a tree early."""
         in_bag, leaf_size = self.space.share_in_bag(point), self.space.values(point)[LEAF]
-        rows = self.n_rows * (SHARE_WITHOUT_REPLACEMENT if self.space.stand_in(point) else in_bag)
+        rows = self.n_rows * (SHARE_WITHOUT_REPLACEMENT if self.space.trial_bags(point) else in_bag)
         most = self.own_leaves * max(1, self.own_leaf_size / leaf_size)
         return rows, math.log2(1 + min(rows / leaf_size, most))
 

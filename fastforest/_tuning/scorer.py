@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest._core.training.dataset import Dataset
-from fastforest._core.training.settings import Outputs
+from fastforest._core.training.parameters import Scoring
+from fastforest._core.trees.outputs import Outputs, class_columns
 from fastforest._data import in_safe_unit
-from fastforest._estimators.out_of_bag import Scoring, score_values
+from fastforest._scoring.scores import score_values
 
 FOLDS = 8
 """Of the jackknife. Each costs two scorings, and eight give the noise to about a quarter."""
-DOUBT = 0.3
+PRIOR_TREES = 0.3
 """A class has at least this many trees' worth of its overall share. Without that, the zeros among
 a few trees' probabilities decide a log loss, which then falls far faster than 1 / trees."""
 BRIER = "neg_brier_score"
@@ -55,11 +56,11 @@ class Scorer:
         self.targets = dataset.encoded.targets
         self.rows = np.arange(dataset.n_rows) if weights is None else np.flatnonzero(weights)
         self.is_brier = dataset.classes is not None and scoring == BRIER
-        self.doubts = dataset.classes is not None and not (scoring is True or self.is_brier)
+        self.has_floor = dataset.classes is not None and not (scoring is True or self.is_brier)
         """Whether the score may be one that a probability of zero can dominate."""
         self.anchors = self.rows[:0]
         """A row of each class, always scored: some scorers refuse targets that lack one."""
-        if self.doubts:
+        if self.has_floor:
             firsts = [np.unique(codes, return_index=True)[1] for codes in self.targets.T]
             self.anchors = np.unique(np.concatenate(firsts))
             counts = [np.bincount(codes) for codes in self.targets.T]
@@ -70,7 +71,7 @@ class Scorer:
         prediction: OutOfBagPrediction,
         rows: np.ndarray,
         outputs: Outputs,
-        doubt: float = DOUBT,
+        prior_trees: float = PRIOR_TREES,
     ) -> float:
         if len(rows) < 2:
             return math.nan
@@ -80,14 +81,13 @@ class Scorer:
         weights = None if self.weights is None else self.weights.take(rows)
         if self.is_brier:
             return -_brier_score(values, targets, outputs, weights)
-        if self.doubts:
+        if self.has_floor:
             counts = prediction.counts.take(rows)[:, None]
-            floors = np.divide(doubt, counts, out=np.ones(counts.shape), where=counts > 0)
+            floors = np.divide(prior_trees, counts, out=np.ones(counts.shape), where=counts > 0)
             np.maximum(values, floors * self.class_shares, out=values)
             for shares in outputs.split(values):
                 shares /= np.einsum("ij->i", shares)[:, None]
-        classes = self.dataset.classes
-        return float(score_values(self.scoring, values, targets, classes, outputs, weights))
+        return float(score_values(self.scoring, self.dataset.target, targets, values, weights))
 
     def lasting_zeros(
         self,
@@ -101,7 +101,7 @@ class Scorer:
 
         In each class, -ln(their share) grows about as a power of the trees, which the halves tell.
         """
-        columns = _own_columns(self.targets.take(rows, axis=0), outputs)
+        columns = class_columns(self.targets.take(rows, axis=0), outputs.sizes)
 
         def count(prediction: OutOfBagPrediction) -> np.ndarray:
             is_zero = prediction.values[rows[:, None], columns] == 0
@@ -139,8 +139,10 @@ class Scorer:
             return Score(measured, measured, 0)
         reach = (noise(whole) - 1 / n_trees) / length
         expected = measured + reach * (measured - halved)
-        if self.doubts and (lasting := self.lasting_zeros(whole, halves, rows, n_trees, outputs)):
-            expected += lasting * min(0, self.score(whole, rows, outputs, doubt=0) - measured)
+        if self.has_floor and (
+            lasting := self.lasting_zeros(whole, halves, rows, n_trees, outputs)
+        ):
+            expected += lasting * min(0, self.score(whole, rows, outputs, prior_trees=0) - measured)
         return Score(measured, expected, reach)
 
     def standard_error(
@@ -160,10 +162,7 @@ class Scorer:
         """Refuses a loss, which the search would make as large as it could."""
         if not callable(self.scoring):
             return
-        perfect = self.targets
-        if outputs.of_classes:
-            codes = zip(self.targets.T, outputs.sizes, strict=True)
-            perfect = np.hstack([code[:, None] == np.arange(size) for code, size in codes]) * 1.0
+        perfect = self.dataset.target.perfect_values(self.targets)
         rows = self.rows[prediction.counts.take(self.rows) > 0]
         if self.score(OutOfBagPrediction(perfect, prediction.counts), rows, outputs) < self.score(
             prediction, rows, outputs
@@ -175,16 +174,11 @@ class Scorer:
             )
 
 
-def _own_columns(codes: np.ndarray, outputs: Outputs) -> np.ndarray:
-    """Rows x outputs: where each row's own classes are among its values."""
-    return codes + np.cumsum((0, *outputs.sizes[:-1]))
-
-
 def _brier_score(
     values: np.ndarray, codes: np.ndarray, outputs: Outputs, weights: np.ndarray | None
 ) -> float:
     """As scikit-learn's, which halves it for two classes; the mean over several outputs."""
-    values[np.arange(len(values))[:, None], _own_columns(codes, outputs)] -= 1
+    values[np.arange(len(values))[:, None], class_columns(codes, outputs.sizes)] -= 1
     scales = np.repeat([1 if size > 2 else 0.5 for size in outputs.sizes], outputs.sizes)
     errors = np.einsum("ij,ij,j->i", values, values, scales)
     return float(np.average(errors, weights=weights)) / len(outputs.sizes)

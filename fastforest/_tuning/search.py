@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._core.training.dataset import Dataset
-from fastforest._estimators.ensemble import Ensemble
+from fastforest._core.training.recipe import Recipe
 from fastforest._tuning.budget import Budget
 from fastforest._tuning.scorer import Scorer
 from fastforest._tuning.space import LONG_MOVES, SHORT_MOVES, Point
@@ -30,9 +30,9 @@ FEWEST_RARE = 20
 
 class Search:
     def __init__(
-        self, model: Ensemble, dataset: Dataset, scorer: Scorer, deadline: float | None
+        self, recipe: Recipe, dataset: Dataset, scorer: Scorer, deadline: float | None
     ) -> None:
-        self.runner = TrialRunner(model, dataset, scorer)
+        self.runner = TrialRunner(recipe, dataset, scorer)
         self.own = self.runner.new_trial(self.runner.space.start)
         self.trials: dict[Point, Trial] = {self.own.point: self.own}
         started = time.perf_counter()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fastforest import __version__
-from fastforest.cli.kinds import KINDS
+from fastforest._kinds import KINDS
 from fastforest.cli.messages import printable
 from fastforest.cli.options import CONVENTIONS
 

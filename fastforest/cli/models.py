@@ -1,40 +1,36 @@
-"""A fitted model as the commands see it. Only this module reads an estimator's private state."""
+"""A fitted model as the commands see it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fastforest
-from fastforest._data import Schema
+from fastforest._core.fitted import as_fitted
+from fastforest._estimators.interface import fitted_extras, set_fitted
 from fastforest.cli.record import Record
 
 RESULT_CELLS = 1 << 22
+RECORD = "_command_line_"
+"""The fitted attribute in which a model file keeps how its training file was read."""
 
 
-@dataclass(frozen=True)
 class Model:
-    estimator: Any
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.fitted = estimator, as_fitted(estimator)
+        self.schema, self.task = self.fitted.schema, self.fitted.target.task
+        self.classes = self.fitted.classes or []
+        """The labels of each output, if they are classes."""
 
     @classmethod
     def load(cls, path: Path, n_jobs: int | None = None) -> "Model":
-        estimator = fastforest.load(path, mmap=True)
-        estimator.n_jobs = n_jobs
-        if (schema := estimator._schema).names is not None:
+        estimator = fastforest.load(path, mmap=True).set_params(n_jobs=n_jobs)
+        if (fitted := as_fitted(estimator)).schema.names is not None:
             # A header is text, and a pandas frame's names need not be.
-            estimator._schema = replace(schema, names=schema.labels)
+            schema = replace(fitted.schema, names=fitted.schema.labels)
+            set_fitted(estimator, replace(fitted, schema=schema), fitted_extras(estimator))
         return cls(estimator)
-
-    @property
-    def schema(self) -> Schema:
-        return self.estimator._schema
-
-    @property
-    def classes(self) -> list[np.ndarray]:
-        """The labels of each output; none for regression."""
-        classes = getattr(self.estimator, "classes_", [])
-        return classes if isinstance(classes, list) else [classes]
 
     @property
     def labels(self) -> list[Any]:
@@ -47,33 +43,27 @@ class Model:
         ]
 
     @property
-    def task(self) -> str:
-        return "classification" if self.classes else "regression"
-
-    @property
     def leaves(self) -> list[int]:
         """How many each tree has."""
-        return [len(tree.counts) for tree in self.estimator._forest.trees]
+        return [len(tree.counts) for tree in self.fitted.forest.trees]
 
     @property
     def record(self) -> Record:
-        state = getattr(self.estimator, "_command_line_", None)
+        state = getattr(self.estimator, RECORD, None)
         return Record() if state is None else Record.from_state(state)
 
     def remember(self, record: Record) -> None:
-        self.estimator._command_line_ = record.to_state()
+        setattr(self.estimator, RECORD, record.to_state())
 
     def batch_rows(self, explains: bool = False) -> int:
         """Rows in one call, whose results are then 32 MB however many classes there are."""
-        width = sum(map(len, self.classes)) or self.estimator.n_outputs_
+        width = self.fitted.outputs.width
         return max(1, RESULT_CELLS // (width * (self.schema.n_columns if explains else 1)))
 
     def predict(self, X: Any) -> list[np.ndarray]:
         """For each output, rows x classes of probabilities, or one number a row."""
-        if not self.classes:
-            return list(self.estimator.predict(X).reshape(len(X), -1).T)
-        shares = self.estimator.predict_proba(X)
-        return shares if isinstance(shares, list) else [shares]
+        values = self.fitted.values(self.fitted.table(X))
+        return self.fitted.outputs.split(values) if self.classes else list(values.T)
 
     def out_of_bag(self) -> np.ndarray | None:
         """The same for the training rows, if the fit made it: NaN where a row was in every bag."""

@@ -11,15 +11,12 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-from fastforest._core.training.dataset import TrainingSpec
-from fastforest._core.training.encoded import EncodedData
-from fastforest._core.trees.tree import Tree
-from fastforest._merging import AnyForest, check_forest
-from fastforest._streaming.fitting import fit_source
+from fastforest._estimators.interface import AnyForest, fit_dataset, forest_recipe
+from fastforest._streaming.fitting import fit_in_parts
 from fastforest._streaming.summary import Batch
 from fastforest.dask._cluster import Cluster
 from fastforest.dask._collections import Partitions
-from fastforest.dask._growing import SharedTable, grow_on_cluster
+from fastforest.dask._growing import ClusterExecutor
 from fastforest.dask._predicting import predict, predict_proba
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -40,27 +37,20 @@ def fit(
     and each tree draws `max_samples` rows from all of them; None means a million at most.
     Either way the trees are those of a local fit. If it raises, the estimator is left as it was.
     """
-    check_forest(estimator, "fastforest.dask.fit")
-    estimator._check_parameters()
+    recipe = forest_recipe(estimator, "fastforest.dask.fit")
     cluster = Cluster(client or distributed.get_client())
     if is_dask_collection(X):
-        if not estimator.bootstrap:
+        recipe.require_plain_trees("be fitted in parts")
+        if not recipe.bootstrap:
             raise ValueError(
                 "bootstrap=False gives every tree all rows, which no worker may hold. Set "
                 "bootstrap=True and max_samples, or pass X in memory."
             )
-        return fit_source(estimator, Partitions(cluster, Batch(X, y, sample_weight, groups)))
-
-    def grow(encoded: EncodedData, *arguments: Any) -> list[Tree]:
-        *parts, _n_threads, on_tree = arguments
-        spec = TrainingSpec(*parts)
-        plot = SharedTable(encoded, spec)
-        return grow_on_cluster(cluster, plot, spec, [spec.seeds], lambda sent, _: [sent], on_tree)
-
+        partitions = Partitions(cluster, Batch(X, y, sample_weight, groups))
+        return fit_in_parts(estimator, recipe, partitions)
     y, sample_weight, groups = (
         cluster.client.compute(each, sync=True) if is_dask_collection(each) else each
         for each in (y, sample_weight, groups)
     )
-    like = estimator._schema if estimator._continues() else None
-    dataset = estimator._read_examples(X, y, sample_weight, groups, like)
-    return estimator._fit_examples(dataset, grow)
+    dataset = recipe.read(X, y, sample_weight, groups)
+    return fit_dataset(estimator, dataset, recipe, ClusterExecutor(recipe.n_jobs, cluster))

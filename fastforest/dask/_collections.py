@@ -10,16 +10,16 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 from distributed import Future, as_completed
 
-from fastforest._core.prediction.aggregation import Method
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.sampling.sampler import count_draws
 from fastforest._core.threads import spans
 from fastforest._core.training.dataset import TrainingSpec
-from fastforest._core.trees.forest import Forest
+from fastforest._core.training.progress import OnTree
+from fastforest._core.training.recipe import Recipe
+from fastforest._core.trees.forest import Forest, Method
 from fastforest._core.trees.tree import Tree
-from fastforest._estimators.ensemble import Ensemble
-from fastforest._streaming.classes import ClassSummarizer, Look
-from fastforest._streaming.fitting import OnTree, predict_batch
+from fastforest._streaming.classes import ClassSummarizer, ClassSummary
+from fastforest._streaming.fitting import predict_batch
 from fastforest._streaming.summary import Batch, DatasetSummary, count_rows
 from fastforest._streaming.tree_groups import (
     GROUP_BYTES,
@@ -35,14 +35,14 @@ from fastforest.dask._partitioning import Partitioning, new_key
 DEFAULT_DRAWS = 1_000_000
 """For `max_samples=None`: a tree of this many rows takes about a second, and some megabytes."""
 GROUP_SHARE = 8
-"""A group takes at most an eighth of the table, and of a worker's memory: it is held three times."""
+"""A group of trees takes at most this share of the table and of a worker, which holds it thrice."""
 SMALL_GROUP_BYTES = 1 << 24
 """Below this, more passes would cost time and save no memory that anyone could miss."""
 MISALIGNED = "misaligned"
 
 
 class Partitions:
-    """A `Source`. Each pass computes the partitions again, unless the user has persisted them."""
+    """`Batches`. Each pass computes the partitions again, unless the user has persisted them."""
 
     def __init__(self, cluster: Cluster, data: Batch) -> None:
         if data.y is None:
@@ -62,10 +62,10 @@ class Partitions:
         results = self.cluster.run(shared, len(indices), submit)
         return ((indices[place], result) for place, result in results)
 
-    def summary(self, summarizer: ClassSummarizer) -> list[Look | None]:
+    def summarize(self, summarizer: ClassSummarizer) -> list[ClassSummary | None]:
         def summarize_all(task: Any) -> list[Any]:
             indices = list(range(len(self.parts.batches)))
-            found = dict(self._map("summary", task, summarizer, indices))
+            found = dict(self._map("summarize", task, summarizer, indices))
             return [found[index] for index in indices]
 
         if self.parts.pair_up() and MISALIGNED not in (
@@ -75,11 +75,11 @@ class Partitions:
         self.parts.realign()
         return summarize_all(_summarize)
 
-    def max_samples(self, summary: DatasetSummary, estimator: Ensemble) -> Any:
+    def max_samples(self, summary: DatasetSummary, recipe: Recipe) -> Any:
         most = max(1, min(DEFAULT_DRAWS, int(GROUP_BYTES / summary.row_bytes)))
-        usual = count_draws(None, summary.n_rows, estimator.replace)
-        if estimator.max_samples is not None or usual <= most:
-            return estimator.max_samples
+        usual = count_draws(None, summary.n_rows, recipe.replace)
+        if recipe.max_samples is not None or usual <= most:
+            return recipe.max_samples
         warnings.warn(
             f"With max_samples=None each tree draws {most:,} of the {summary.n_rows:,} rows, so "
             "that no worker holds them all. Set max_samples to choose another number.",
@@ -146,11 +146,13 @@ def _filled(summary: DatasetSummary) -> list[int]:
     return np.flatnonzero(np.diff(summary.starts)).tolist()
 
 
-def _summarize(summarizer: ClassSummarizer, _: int, batch: Batch) -> Look | None:
+def _summarize(summarizer: ClassSummarizer, _: int, batch: Batch) -> ClassSummary | None:
     return summarizer(batch)
 
 
-def _summarize_if_aligned(summarizer: ClassSummarizer, _: int, batch: Batch) -> Look | str | None:
+def _summarize_if_aligned(
+    summarizer: ClassSummarizer, _: int, batch: Batch
+) -> ClassSummary | str | None:
     lengths = {count_rows(part) for part in batch if part is not None}
     return summarizer(batch) if len(lengths) == 1 else MISALIGNED
 

@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from distributed import Future, get_worker
 
 from fastforest._core.threads import spans
-from fastforest._core.training.dataset import TrainingSpec
+from fastforest._core.training.dataset import Dataset, TrainingSpec
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.growing import codes_each_bag, grow_trees
+from fastforest._core.training.progress import OnTree
+from fastforest._core.training.train import LocalExecutor
 from fastforest._core.trees.tree import Tree
-from fastforest._streaming.fitting import OnTree
 from fastforest._streaming.summary import count_bytes
 from fastforest.dask._cluster import Cluster
 
@@ -21,7 +23,7 @@ TASKS_PER_THREAD = 4
 
 
 class SharedTable:
-    """A table and a plan, which the tasks of one worker share along with its rank coding."""
+    """A table and a spec, which the tasks of one worker share along with its rank coding."""
 
     def __init__(self, encoded: EncodedData, spec: TrainingSpec) -> None:
         self.encoded, self.spec, self.coding = encoded, spec, threading.Lock()
@@ -34,12 +36,23 @@ class SharedTable:
         return count_bytes(self.encoded.values) + self.encoded.targets.nbytes
 
 
-def grow_seeds(plot: SharedTable, seeds: list[int], spare_threads: int) -> list[Tree]:
-    encoded, spec, n_threads = plot.encoded, plot.spec, get_worker().state.nthreads
+@dataclass(frozen=True)
+class ClusterExecutor(LocalExecutor):
+    """Sends a table that is in memory to each worker once. All but the growing stays here."""
+
+    cluster: Cluster
+
+    def grow(self, dataset: Dataset, spec: TrainingSpec, on_tree: OnTree) -> list[Tree]:
+        table, seeds = SharedTable(dataset.encoded, spec), [spec.seeds]
+        return grow_on_cluster(self.cluster, table, spec, seeds, lambda sent, _: [sent], on_tree)
+
+
+def grow_seeds(table: SharedTable, seeds: list[int], spare_threads: int) -> list[Tree]:
+    encoded, spec, n_threads = table.encoded, table.spec, get_worker().state.nthreads
     if not codes_each_bag(encoded, spec.sampler, len(spec.seeds)):
-        with plot.coding:  # the worker's other tasks wait here, so their threads are free
+        with table.coding:  # the worker's other tasks wait here, so their threads are free
             encoded.ranks(spec.settings.random_cuts, n_threads)
-    return grow_trees(encoded, *spec._replace(seeds=seeds), min(n_threads, spare_threads))
+    return grow_trees(encoded, spec._replace(seeds=seeds), min(n_threads, spare_threads))
 
 
 def grow_on_cluster(
@@ -50,7 +63,7 @@ def grow_on_cluster(
     share_tables: Callable[[Future, list[str]], list[Future]],
     on_tree: OnTree,
 ) -> list[Tree]:
-    """The trees of all groups. `share_tables(sent, workers)` starts a `SharedTable` a group, on those."""
+    """The trees of all groups. `share_tables(sent, workers)` starts each group's table there."""
     n_trees = sum(map(len, groups))
     if n_trees == 0:
         return []
@@ -66,13 +79,13 @@ def grow_on_cluster(
     def submit(sent: Future, indices: list[int]) -> list[Future]:
         workers, futures = list(cluster.workers()), []
         homes = [workers[group % len(workers)] for group in range(len(groups))]
-        plots, spare = share_tables(sent, homes), max(1, n_threads // n_trees)
+        tables, spare = share_tables(sent, homes), max(1, n_threads // n_trees)
         for index in indices:
             group, seeds = tasks[index]
-            # Left to itself, the scheduler would send every plot to every worker, or a lone one
+            # Left to itself, the scheduler would send every table to every worker, or a lone one
             # to none.
             worker = homes[group] if len(groups) > 1 else workers[index % len(workers)]
-            futures.append(cluster.submit_near(worker, grow_seeds, plots[group], seeds, spare))
+            futures.append(cluster.submit_near(worker, grow_seeds, tables[group], seeds, spare))
         return futures
 
     grown = {}

@@ -6,17 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest._core.prediction.aggregation import kernel_table, predict
+from fastforest._core.fitted import as_predictive
+from fastforest._core.prediction.aggregation import kernel_table
 from fastforest._data import Columns, Values, n_rows, take_rows
 from fastforest.explain._distinct import find_distinct
-from fastforest.explain._inputs import (
-    check_count,
-    column_values,
-    find_column,
-    fitted_snapshot,
-    output_names,
-    read_rows,
-)
+from fastforest.explain._inputs import check_count, column_values, find_column
 
 TAIL = 0.01
 """The share of rows at each end that the grid leaves out, so that outliers do not stretch it."""
@@ -77,8 +71,8 @@ def partial_dependence(
     -------
     Dependence
     """
-    model = fitted_snapshot(model)
-    values, schema = read_rows(model, X), model._schema
+    fitted = as_predictive(model, "partial_dependence")
+    values, schema = fitted.read(X), fitted.schema
     column, grid_size = find_column(schema, feature), check_count("grid_size", grid_size, 2)
     [(distinct, holders, positions)] = find_distinct(schema, X, values, [column])
     counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
@@ -94,13 +88,13 @@ def partial_dependence(
 
     def mean_prediction(holder: int) -> np.ndarray:
         table = kernel_table(_with_cell(rows, column, take_rows(values, slice(holder, holder + 1))))
-        return predict(model._forest, table, model._method(), model.n_jobs).mean(axis=0)
+        return fitted.values(table).mean(axis=0)
 
     return Dependence(
         schema.labels[column],
         distinct[chosen],
         np.array([mean_prediction(holder) for holder in holders[chosen]]),
-        output_names(model),
+        fitted.target.names,
         schema.levels[column] is not None,
         mean_prediction(int(positions.argmin())) if positions.min() < 0 else None,
     )

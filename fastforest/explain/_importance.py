@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastforest._core.fitted import as_fitted
 from fastforest._core.importance.error_rises import error_rises
 from fastforest._core.importance.permutation import Permuter
+from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.sampling.in_bag import InBag
-from fastforest._core.threads import count_threads
+from fastforest._core.training.parameters import Scoring
 from fastforest._data import Schema
-from fastforest._estimators.out_of_bag import Scoring
-from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest.explain._inputs import find_column, fitted_snapshot
+from fastforest.explain._inputs import find_column
 from fastforest.explain._out_of_bag import read_fit_weights, read_training
 from fastforest.explain._results import as_frame, list_lines
 from fastforest.explain._score_drops import score_drops
@@ -98,14 +98,14 @@ def oob_importance(
     """
     if scoring is not None:
         check_parameter("oob_importance", "scoring", scoring, RULES["oob_score"])
-    model = fitted_snapshot(model)
-    forest, values, targets = read_training(model, X, y)
-    weights = read_fit_weights(model, forest, targets, sample_weight)
-    names, members = number_groups(model._schema, groups)
-    in_bag = InBag(forest.bags, count_threads(model.n_jobs))
-    permuter = Permuter(forest, values, in_bag, model._method(), model.n_jobs, members)
+    fitted = as_fitted(model)
+    forest, values, targets = read_training(fitted, X, y)
+    weights = read_fit_weights(fitted, forest, targets, sample_weight)
+    names, members = number_groups(fitted.schema, groups)
+    in_bag = InBag(forest.bags, fitted.n_threads)
+    permuter = Permuter(forest, values, in_bag, fitted.method, fitted.n_jobs, members)
     if scoring is not None:
-        drops, stderr = score_drops(model, permuter, values, targets, weights, scoring)
+        drops, stderr = score_drops(fitted, permuter, values, targets, weights, scoring)
         return Importances(names, drops, stderr, None)
     per_tree, stderr = error_rises(permuter, targets, weights)
     return Importances(names, per_tree.mean(axis=0), stderr, per_tree)

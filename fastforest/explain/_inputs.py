@@ -6,34 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._core.trees.forest import Forest
 from fastforest._data import Columns, Schema, Values
-from fastforest._estimators.base import Model
-
-
-def check_model(model: Any) -> None:
-    if not isinstance(model, Model):
-        kind = type(model)
-        hint = " Pass its last step, with transformed data." if hasattr(model, "steps") else ""
-        raise TypeError(
-            f"Expected a fastforest estimator, got {kind.__module__}.{kind.__name__}.{hint}"
-        )
-
-
-def forest_of(model: Any) -> Forest:
-    check_model(model)
-    return model._fitted_forest()
-
-
-def fitted_snapshot(model: Any) -> Any:
-    """The model as it is now, which a refit on another thread leaves alone."""
-    forest_of(model)
-    return model._snapshot()
-
-
-def read_rows(model: Any, X: Any) -> Values:
-    forest_of(model)
-    return model._schema.read(X, type(model).__name__)
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
@@ -75,12 +48,3 @@ def as_text(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "m":
         values = values.astype("timedelta64[us]").astype(object)
     return [str(value) for value in values]
-
-
-def output_names(model: Any) -> list[str]:
-    """A name for each of the values that a leaf holds."""
-    if model._classes is None:
-        return [f"y{output}" for output in range(model.n_outputs_)]
-    if len(model._classes) == 1:
-        return [str(label) for label in model._classes[0]]
-    return [f"y{k}={label}" for k, labels in enumerate(model._classes) for label in labels]

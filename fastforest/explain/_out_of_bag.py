@@ -2,39 +2,43 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastforest._core.importance.permutation import tree_as_combined, weighted_rows
-from fastforest._core.prediction.aggregation import Method, each_leaf, kernel_table, median
+from fastforest._core.fitted import FittedForest, as_fitted
+from fastforest._core.importance.permutation import weighted_rows
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table, median
+from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import count_threads, spans
+from fastforest._core.training.bags import draws_by_class
 from fastforest._core.training.coding import fingerprint
-from fastforest._core.trees.forest import Forest
+from fastforest._core.training.parameters import Scoring
+from fastforest._core.trees.forest import Forest, Method
 from fastforest._data import Values, n_rows, read_weights
-from fastforest._estimators.out_of_bag import Scoring, own_trees, score_values
-from fastforest._estimators.parameters import RULES, check_parameter
-from fastforest.explain._inputs import fitted_snapshot, read_rows
+from fastforest._scoring.scores import score_values
 
 ROUTED_LEAVES = 1 << 25
 """Rows times trees that are routed at once: 128 MB of leaf numbers."""
 
 
-def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarray]:
+def read_training(fitted: FittedForest, X: Any, y: Any) -> tuple[Forest, Values, np.ndarray]:
     """The trees that were grown on X and y, and those as the kernels read them."""
-    values, forest = read_rows(model, X), model._forest
+    recipe, forest = fitted.recipe, fitted.forest
+    recipe.require_target("An out-of-bag result")
+    values = fitted.read(X)
     if not any(bag.sampler.n_draws for bag in forest.bags):
         raise ValueError(
-            f"This {type(model).__name__} left no row out of bag. Fit a forest with bootstrap=True."
+            f"This {recipe.name} left no row out of bag. Fit a forest with bootstrap=True."
         )
-    classes, targets = model._read_targets(y, n_rows(values))
-    own = own_trees(forest, fingerprint(values, targets, count_threads(model.n_jobs)))
+    target, targets = recipe.target.read(y, n_rows(values))
+    own = forest.grown_on(fingerprint(values, targets, fitted.n_threads))
     if not own.trees and forest.n_codes.any():  # the fit saw levels that the model has dropped
-        own = own_trees(forest, model._read_examples(X, y, None, None, model._schema).fingerprint)
-    given, known = ([labels.tolist() for labels in c or ()] for c in (classes, model._classes))
+        own = forest.grown_on(replace(recipe, like=fitted.schema).read(X, y).fingerprint)
     fits = all(bag.sampler.n_rows == len(targets) for bag in own.bags)
-    if not (own.trees and fits and given == known and targets.shape[1] == model.n_outputs_):
+    if not (own.trees and fits and target.has_outputs_of(fitted.target)):
         raise ValueError(
             "X and y are not the data that the model was fitted on. Out-of-bag estimates need "
             f"the same {forest.bags[-1].sampler.n_rows:,} training rows, in the same order, and "
@@ -49,12 +53,12 @@ def read_training(model: Any, X: Any, y: Any) -> tuple[Forest, Values, np.ndarra
 
 
 def read_fit_weights(
-    model: Any, forest: Forest, targets: np.ndarray, sample_weight: Any
+    fitted: FittedForest, forest: Forest, targets: np.ndarray, sample_weight: Any
 ) -> np.ndarray | None:
     """The given weights, or else those of the fit. A model of format 1 does not hold them."""
     if sample_weight is None:
         sample_weight = forest.bags[-1].sampler.sample_weight
-    if sample_weight is None and _shows_weights(model, forest, targets):
+    if sample_weight is None and _shows_weights(fitted, forest, targets):
         raise ValueError(
             "This model was fitted with sample_weight, which it does not hold. Pass the same "
             "sample_weight here, or sample_weight=1 to count all rows alike."
@@ -62,10 +66,10 @@ def read_fit_weights(
     return read_weights(sample_weight, len(targets))
 
 
-def _shows_weights(model: Any, forest: Forest, targets: np.ndarray) -> bool:
+def _shows_weights(fitted: FittedForest, forest: Forest, targets: np.ndarray) -> bool:
     """Whether rows were drawn or weighed unevenly in a way that their classes do not explain."""
     sampler, seed = forest.bags[-1]
-    by_class = getattr(model, "class_weight", None) or isinstance(model.max_samples, str | dict)
+    by_class = fitted.recipe.class_weight or draws_by_class(fitted.recipe.max_samples)
     if not by_class:
         weight, draws = forest.trees[-1].weights.sum(dtype=float), sampler.draw(seed)[1].sum()
         return sampler.chances is not None or not np.isclose(weight, draws)
@@ -95,16 +99,16 @@ def oob_curve(
         Each score covers the rows that are out of bag so far, and is NaN while they are too few.
         The last is `oob_score_`.
     """
-    model = fitted_snapshot(model)
-    forest, values, targets = read_training(model, X, y)
-    weights = read_fit_weights(model, forest, targets, sample_weight)
-    scoring = model.oob_score if scoring is None else scoring
+    fitted = as_fitted(model)
+    forest, values, targets = read_training(fitted, X, y)
+    weights = read_fit_weights(fitted, forest, targets, sample_weight)
+    scoring = fitted.recipe.oob_score if scoring is None else scoring
     check_parameter("oob_curve", "scoring", scoring, RULES["oob_score"])
     combined = np.zeros((len(targets), forest.outputs.width))
     counts = np.zeros(len(targets), np.intp)
-    method, scores = model._method(), np.full(len(forest.trees), np.nan)
+    method, scores = fitted.method, np.full(len(forest.trees), np.nan)
     kept = np.full((*combined.shape, 0), np.nan) if method == "median" else combined.copy()
-    for index, (rows, answers) in enumerate(tree_answers(forest, values, method, model.n_jobs)):
+    for index, (rows, answers) in enumerate(tree_answers(forest, values, method, fitted.n_jobs)):
         before = counts.take(rows)
         counts[rows] = before + 1
         if method == "median":
@@ -118,7 +122,7 @@ def oob_curve(
             combined[rows] = answers / (before + 1)[:, None]
         scored = counts > 0 if weights is None else (counts > 0) & (weights > 0)
         try:
-            scores[index] = score_rows(model, scoring, combined, targets, weights, scored)
+            scores[index] = score_rows(fitted, scoring, combined, targets, weights, scored)
         except ValueError:  # such as a class that is not yet out of bag
             if counts.all() or index + 1 == len(scores):
                 raise
@@ -126,7 +130,7 @@ def oob_curve(
 
 
 def score_rows(
-    model: Any,
+    fitted: FittedForest,
     scoring: Scoring,
     values: np.ndarray,
     targets: np.ndarray,
@@ -139,7 +143,7 @@ def score_rows(
         weights = None if weights is None else weights.compress(marks)
     if len(values) < 2:
         return np.nan
-    return score_values(scoring, values, targets, model._classes, model._forest.outputs, weights)
+    return score_values(scoring, fitted.target, targets, values, weights)
 
 
 def tree_answers(
@@ -154,5 +158,5 @@ def tree_answers(
             rows = np.flatnonzero((leaves >= 0) & weighted_rows(part.bags[index].sampler))
             yield (
                 rows,
-                tree_as_combined(part, index, method).leaf_values().take(leaves.take(rows), 0),
+                part.combined_tree(index, method).leaf_values().take(leaves.take(rows), 0),
             )

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.leaves.mates import index_mates
 from fastforest._core.prediction.aggregation import THREAD_WALKS, each_leaf, kernel_table
@@ -15,17 +16,11 @@ from fastforest._core.trees.forest import Forest
 from fastforest._data import read_labels
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.mates.nearest import SHARE_UNIT, nearest_rows
-from fastforest.explain._inputs import check_count, fitted_snapshot, forest_of
+from fastforest.explain._inputs import check_count
 from fastforest.explain._out_of_bag import read_training
 
 SPANS_PER_THREAD = 8
 """Rows in large leaves cost more, and sorting by leaf brings them together."""
-
-
-def find_leaves(model: Any, X: Any) -> np.ndarray:
-    """Trees x rows."""
-    forest = forest_of(model)
-    return each_leaf(forest, forest.leaves, model._table(X), model.n_jobs)
 
 
 def nearest(
@@ -70,11 +65,11 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
     A row is not its own neighbour, and has fewer if fewer share a leaf with it. With `reference`,
     such as the training rows, the neighbours are found there: the result is X x reference.
     """
-    model = fitted_snapshot(model)
-    top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
+    fitted = as_fitted(model)
+    top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)
     if reference is None:
-        return nearest(model._forest, model.n_jobs, leaves, top_k)
-    return nearest(model._forest, model.n_jobs, find_leaves(model, reference), top_k, leaves)
+        return nearest(fitted.forest, fitted.n_jobs, leaves, top_k)
+    return nearest(fitted.forest, fitted.n_jobs, fitted.leaves(reference), top_k, leaves)
 
 
 def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_array:
@@ -95,13 +90,13 @@ def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_arr
     csr_array of shape (n_rows, n_rows)
         Each row's largest proximities to other rows. A row of weight zero has none.
     """
-    model, top_k = fitted_snapshot(model), check_count("top_k", top_k)
-    forest, values, _ = read_training(model, X, y)
-    in_bag = InBag(forest.bags, count_threads(model.n_jobs))
-    leaves = each_leaf(forest, forest.leaves, kernel_table(values), model.n_jobs, in_bag)
+    fitted, top_k = as_fitted(model), check_count("top_k", top_k)
+    forest, values, _ = read_training(fitted, X, y)
+    in_bag = InBag(forest.bags, fitted.n_threads)
+    leaves = each_leaf(forest, forest.leaves, kernel_table(values), fitted.n_jobs, in_bag)
     for tree_leaves, bag in zip(leaves, forest.bags, strict=True):
         tree_leaves[~weighted_rows(bag.sampler)] = -1
-    return nearest(forest, model.n_jobs, leaves, top_k)
+    return nearest(forest, fitted.n_jobs, leaves, top_k)
 
 
 def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
@@ -109,18 +104,18 @@ def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
 
     The squared distance between two rows stands for 2 (1 - their proximity).
     """
-    model = fitted_snapshot(model)
-    return scale_leaves(model, find_leaves(model, X))
+    fitted = as_fitted(model)
+    return scale_leaves(fitted, fitted.leaves(X))
 
 
-def scale_leaves(model: Any, leaves: np.ndarray) -> np.ndarray:
+def scale_leaves(fitted: FittedForest, leaves: np.ndarray) -> np.ndarray:
     """Proximities are the products of the rows' leaf indicators, so they need never be formed."""
     n_trees, n_rows = leaves.shape
     if n_rows < 3:
         raise ValueError(f"A map of proximities needs at least 3 rows. X has {n_rows}.")
     if (leaves == leaves[:, :1]).all():
         return np.zeros((n_rows, 2))
-    firsts = np.cumsum([0, *(len(tree.counts) for tree in model._forest.trees)])
+    firsts = np.cumsum([0, *(len(tree.counts) for tree in fitted.forest.trees)])
     columns, starts = (leaves.T + firsts[:-1]).ravel(), n_trees * np.arange(n_rows + 1)
     marks = sparse.csr_array((np.ones(leaves.size), columns, starts), (n_rows, firsts[-1]))
 
@@ -141,17 +136,17 @@ def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.nda
     less the class's median, over the mean absolute deviation from that median. Classes are `y`, or
     else the predicted ones. In regression all rows are one class, and `y` is not used.
     """
-    model = fitted_snapshot(model)
-    top_k, leaves = check_count("top_k", top_k), find_leaves(model, X)
+    fitted = as_fitted(model)
+    top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)
     scores = np.zeros(leaves.shape[1])
     classes = np.zeros(len(scores), np.intp)
-    if model._classes is not None:
-        codes = read_labels(model.predict(X) if y is None else y, len(scores))[1]
+    if fitted.classes is not None:
+        codes = read_labels(fitted.predict(X) if y is None else y, len(scores))[1]
         for column in codes.T:
             classes = np.unique(classes * (column.max() + 1) + column, return_inverse=True)[1]
     order = np.argsort(classes, kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(classes))[:-1]):
-        near = nearest(model._forest, model.n_jobs, leaves.take(rows, axis=1), top_k)
+        near = nearest(fitted.forest, fitted.n_jobs, leaves.take(rows, axis=1), top_k)
         raw = 1 / (1 + near.power(2).sum(axis=1))
         raw -= np.median(raw)
         scores[rows] = raw / (np.abs(raw).mean() or 1)

@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest
 from fastforest._core.importance.permutation import Permuter, draw_folds, standard_error
 from fastforest._core.prediction.aggregation import median
 from fastforest._core.threads import spans
+from fastforest._core.training.parameters import Scoring
 from fastforest._data import Values
-from fastforest._estimators.out_of_bag import Scoring, check_scoring
 from fastforest._scoring.metrics import is_scorer
+from fastforest._scoring.scores import check_scoring
 from fastforest.explain._out_of_bag import score_rows, tree_answers
 
 HELD_VALUES = 1 << 25
@@ -23,7 +24,7 @@ FOLD_ROWS = 100
 
 
 def score_drops(
-    model: Any,
+    fitted: FittedForest,
     permuter: Permuter,
     values: Values,
     targets: np.ndarray,
@@ -32,7 +33,7 @@ def score_drops(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the drop in the score, and its standard error."""
     outputs = permuter.forest.outputs
-    check_scoring(scoring, model._classes, outputs)
+    check_scoring(scoring, fitted.target, "scoring")
     scored = permuter.counts > 0 if weights is None else (permuter.counts > 0) & (weights > 0)
     folds = draw_folds(permuter.forest.bags[-1].sampler, N_FOLDS)
     fewest = np.count_nonzero(scored)
@@ -43,7 +44,7 @@ def score_drops(
     subsets = [scored & ((folds == fold) != is_jackknife) for fold in present]
 
     def score(predicted: np.ndarray, marks: np.ndarray = scored) -> float:
-        return score_rows(model, scoring, predicted, targets, weights, marks)
+        return score_rows(fitted, scoring, predicted, targets, weights, marks)
 
     def score_subsets(predicted: np.ndarray) -> np.ndarray:
         try:
@@ -52,7 +53,7 @@ def score_drops(
         except ValueError:  # a class that lies in one fold alone
             return np.full(len(subsets), np.nan)
 
-    predictions = _predictions(permuter, values, model.n_jobs)
+    predictions = _predictions(permuter, values, fitted.n_jobs)
     plain = next(predictions)
     whole, by_subset = score(plain), score_subsets(plain)
     drops, parts = np.zeros(permuter.n_groups), np.zeros((permuter.n_groups, len(subsets)))
@@ -63,10 +64,7 @@ def score_drops(
                 by_subset - score_subsets(permuted),
             )
     if callable(scoring) and not is_scorer(scoring):  # it may be a loss, which truth makes lower
-        truth = targets
-        if outputs.of_classes:
-            pairs = zip(targets.T, outputs.sizes, strict=True)
-            truth = np.hstack([codes[:, None] == np.arange(size) for codes, size in pairs]) * 1.0
+        truth = fitted.target.perfect_values(targets)
         if score(truth) < score(np.random.default_rng(0).permutation(truth)):
             drops = 0 - drops
     parts *= (len(subsets) - 1 if is_jackknife else 1) / max(len(subsets), 1)

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import roots_sh_legendre
 
+from fastforest._core.fitted import as_predictive
 from fastforest._core.importance.loss_weights import root_values
-from fastforest._core.importance.permutation import open_reader, tree_as_combined
-from fastforest._core.threads import count_threads, even_spans, map_on_threads
+from fastforest._core.importance.permutation import open_reader
+from fastforest._core.threads import even_spans, map_on_threads
 from fastforest._core.trees.tree import Tree
 from fastforest._data import Values, n_rows
 from fastforest._kernels import chosen_build
@@ -20,13 +19,8 @@ from fastforest._kernels.analysis.structure import preorder
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.predict.sides import fill_tiles
 from fastforest.explain._distinct import MISSING_LABEL, Distinct, find_distinct
-from fastforest.explain._inputs import (
-    as_text,
-    column_values,
-    fitted_snapshot,
-    output_names,
-    read_rows,
-)
+from fastforest.explain._inputs import as_text, column_values
+from fastforest.explain._quadrature import gauss_legendre
 
 if TYPE_CHECKING:
     from fastforest._kernels.analysis import shapley
@@ -50,9 +44,7 @@ TIME_UNITS = {"datetime": (1970, 365.2425 * 86_400e6), "duration": (0, 86_400e6)
 """The origin and the microseconds of a unit that reads well on an axis."""
 
 
-class Survey(NamedTuple):
-    """Of one tree."""
-
+class TreeShape(NamedTuple):
     depth: int
     n_points: int
     """Of a quadrature that is exact on all its paths."""
@@ -136,27 +128,27 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     A feature that is left out follows both sides of its splits, as the training weight did. This
     is `shap.TreeExplainer`'s "tree_path_dependent". Classifiers explain `predict_proba`.
     """
-    model = fitted_snapshot(model)
-    rows, method = read_rows(model, X), model._method()
+    fitted = as_predictive(model, "shap_values")
+    rows, method = fitted.read(X), fitted.method
     if method == "median":
         raise ValueError(
             "SHAP values add up over trees, and aggregation='median' does not. Explain their mean "
             "after set_params(aggregation='mean'), which needs no new fit."
         )
-    forest, n_threads = model._forest, count_threads(model.n_jobs)
+    forest, n_threads = fitted.forest, fitted.n_threads
     n_columns, width = len(forest.n_codes), forest.outputs.width
     # Two classes' probabilities add up to 1, so that their values add up to 0.
     n_outputs = 1 if forest.outputs.sizes == (2,) else width
     values = np.empty((n_rows(rows), n_columns, width))
     reader, cancel = open_reader(rows, forest.n_codes, n_threads), Cancel()
-    if f"shap {method}" not in model._derived:
-        model._derived[f"shap {method}"] = map_on_threads(
-            lambda index: _survey(tree_as_combined(forest, index, method), n_columns),
+    if f"shap {method}" not in forest.cache:
+        forest.cache[f"shap {method}"] = map_on_threads(
+            lambda index: _measure(forest.combined_tree(index, method), n_columns),
             range(len(forest.trees)),
             n_threads,
         )
-    surveys: list[Survey] = model._derived[f"shap {method}"]
-    path_values = max(each.n_points * (each.depth + n_outputs * SLOTS) for each in surveys)
+    shapes: list[TreeShape] = forest.cache[f"shap {method}"]
+    path_values = max(each.n_points * (each.depth + n_outputs * SLOTS) for each in shapes)
     most_rows = max(VECTOR_ROWS, min(BLOCK_ROWS, HELD_VALUES // path_values))
 
     def explain(span: tuple[int, int]) -> None:
@@ -166,34 +158,29 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         tiles = np.zeros((n_blocks, n_columns, block_rows), np.float32)
         sums = np.zeros((n_blocks, n_columns, n_outputs, block_rows))
         fill_tiles(reader, *span, tiles)
-        for index, survey in enumerate(surveys):
-            tree, rule = tree_as_combined(forest, index, method), _quadrature(survey.n_points)
+        for index, shape in enumerate(shapes):
+            tree, rule = forest.combined_tree(index, method), gauss_legendre(shape.n_points)
             shapley.add_values(reader, tree, rule, *span, tiles, sums, cancel)
         by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_columns, n_outputs)[:count]
-        values[slice(*span), :, :n_outputs] = by_row / len(surveys)
+        values[slice(*span), :, :n_outputs] = by_row / len(shapes)
 
     most = min(SPAN_ROWS, max(VECTOR_ROWS, HELD_VALUES // (n_columns * n_outputs)))
     n_threads = min(n_threads, -(-len(values) // VECTOR_ROWS))
     map_on_threads(explain, even_spans(len(values), most, n_threads), n_threads, cancel)
     if n_outputs < width:
         values[..., 1] = 0 - values[..., 0]
-    bases = np.tile(np.mean([each.mean for each in surveys], axis=0), (len(values), 1))
+    bases = np.tile(np.mean([each.mean for each in shapes], axis=0), (len(values), 1))
     if width == 1 and not forest.outputs.of_classes:
         values, bases = values[..., 0], bases[:, 0]
-    schema = model._schema
+    schema = fitted.schema
     labelled = [j for j, kind in enumerate(schema.kinds) if kind != "number"]
     distinct = dict(zip(labelled, find_distinct(schema, X, rows, labelled), strict=True))
-    names = list(schema.labels), output_names(model)
+    names = list(schema.labels), fitted.target.names
     return ShapValues(values, bases, *names, rows, schema.kinds, distinct)
 
 
-def _survey(tree: Tree, n_columns: int) -> Survey:
+def _measure(tree: Tree, n_columns: int) -> TreeShape:
     sources, rights, depth = preorder(tree.nodes, tree.root)
     most = most_features(tree, sources, rights, n_columns)
     n_points = max(1, math.ceil(min(most / 2, POINTS_PER_ROOT * math.sqrt(most))))
-    return Survey(depth, n_points, root_values(tree))
-
-
-@cache
-def _quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
-    return roots_sh_legendre(n_points)
+    return TreeShape(depth, n_points, root_values(tree))

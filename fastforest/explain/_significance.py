@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest, as_fitted, as_recipe
 from fastforest._core.importance.corrected import shares_with_shadows
+from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.threads import count_threads
 from fastforest._core.training.dataset import Dataset
-from fastforest._estimators.out_of_bag import own_trees
-from fastforest._estimators.parameters import draw_seed
+from fastforest._core.training.parameters import draw_seed
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest.explain._importance import ColumnGroups, number_groups
-from fastforest.explain._inputs import check_count, check_model
+from fastforest.explain._inputs import check_count
 from fastforest.explain._out_of_bag import read_fit_weights
 from fastforest.explain._results import as_frame, list_lines
 
@@ -112,35 +113,36 @@ def importance_test(
     -------
     ImportanceTest
     """
-    check_model(model)
+    recipe = as_recipe(model)
+    recipe.require_target("importance_test")
     n_permutations = check_count("n_permutations", n_permutations, 3)
-    model = model._snapshot()
-    model._check_parameters()
-    like = vars(model).get("_schema")
-    dataset = model._read_examples(X, y, sample_weight, row_groups, like)
-    if like is not None and model._is_ensemble:
-        dataset = _as_fitted(model, dataset)
+    check_parameter("importance_test", "random_state", random_state, RULES["random_state"])
+    fitted = as_fitted(model) if model.__sklearn_is_fitted__() else None
+    like = None if fitted is None else fitted.schema
+    dataset = replace(recipe, like=like).read(X, y, sample_weight, row_groups)
+    if fitted is not None and recipe.is_ensemble:
+        dataset = _as_in_fit(fitted, dataset)
     names, members = number_groups(dataset.schema, groups)
-    settings, sampler, weights, _ = model._plan(dataset, [])
-    if sampler.groups is None and dataset.groups is not None:
+    spec, n_trees = recipe.spec(dataset), recipe.n_estimators
+    if spec.sampler.groups is None and dataset.groups is not None:
         raise ValueError("row_groups go in or out of bags, but bootstrap=False has none.")
-    seed = draw_seed(model.random_state if random_state is None else random_state)
-    n_trees, n_threads = getattr(model, "n_estimators", 1), count_threads(model.n_jobs)
+    seed = draw_seed(recipe.random_state if random_state is None else random_state)
+    n_threads = count_threads(recipe.n_jobs)
     own, null = np.empty((2, n_permutations, len(names)))
     for run in range(n_permutations):
         seeds = [tree_seed(seed, run * n_trees + tree) for tree in range(n_trees)]
-        shares = shares_with_shadows(dataset.encoded, settings, sampler, weights, seeds, n_threads)
+        shares = shares_with_shadows(dataset.encoded, spec._replace(seeds=seeds), n_threads)
         own[run], null[run] = (np.bincount(members, each) for each in shares)
     observed = own.mean(axis=0)
     p_values = permutation_p_values(observed, null)
     return ImportanceTest(names, observed - null.mean(axis=0), p_values, _adjusted(p_values))
 
 
-def _as_fitted(model: Any, dataset: Dataset) -> Dataset:
+def _as_in_fit(fitted: FittedForest, dataset: Dataset) -> Dataset:
     """With the weights and groups of the model's fit, where the caller gave none."""
-    forest = own_trees(model._forest, dataset.fingerprint)
+    forest = fitted.forest.grown_on(dataset.fingerprint)
     if not forest.trees:
-        if dataset.groups is None and model._forest.bags[-1].sampler.groups is not None:
+        if dataset.groups is None and fitted.forest.bags[-1].sampler.groups is not None:
             raise ValueError(
                 "The model was fitted with groups, on other data than X and y. Pass the groups of "
                 "these rows as row_groups."
@@ -149,7 +151,7 @@ def _as_fitted(model: Any, dataset: Dataset) -> Dataset:
     targets, groups = dataset.encoded.targets, dataset.groups
     return replace(
         dataset,
-        sample_weight=read_fit_weights(model, forest, targets, dataset.sample_weight),
+        sample_weight=read_fit_weights(fitted, forest, targets, dataset.sample_weight),
         groups=forest.bags[-1].sampler.groups if groups is None else groups,
     )
 

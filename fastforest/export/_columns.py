@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.fitted import as_fitted
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.orders import listed_codes, split_orders
 from fastforest._core.trees.statistics import split_features
 from fastforest._core.trees.tree import Tree
 from fastforest._data import Columns, Schema
-from fastforest.export._source import Source
 
 
 def encode(model: Any, X: Any, dtype: Any = np.float64) -> np.ndarray:
@@ -20,7 +20,7 @@ def encode(model: Any, X: Any, dtype: Any = np.float64) -> np.ndarray:
     Numbers are themselves, also as levels of an unordered category. Other levels are their
     positions, and an unseen one is negative. Dates and durations are microseconds.
     """
-    schema = Source(model).schema
+    schema = as_fitted(model).schema
     matrix = _read_matrix(schema, X)
     for column in np.flatnonzero(schema.n_codes).tolist():
         numbers = level_numbers(schema, column)

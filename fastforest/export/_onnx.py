@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
 from fastforest.export._columns import LaterOrder, TreeColumns, level_numbers
+from fastforest.export._common import (
+    ExportedStep,
+    description,
+    exportable,
+    import_target,
+    plain,
+)
 from fastforest.export._onnx_trees import Arrays, is_binary, tree_attributes
-from fastforest.export._source import Source, import_target, plain
 from fastforest.export._thresholds import column_beyond_float32, refuse_beyond_float64
 
 ML = "ai.onnx.ml"
@@ -88,23 +95,25 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     That is of `dtype`: by default float32, or float64 if a column needs it. The outputs are
     "prediction", or "label" and "probabilities", numbered if a classifier has several.
     """
-    source, graph = Source(model), Graph()
-    refuse_beyond_float64(source, "ONNX")
-    graph.graph.input.append(graph.port("X", _input_type(source, dtype), source.schema.n_columns))
-    graph.model.metadata_props.add(key="fastforest", value=source.description())
-    columns = TreeColumns(source.schema, source.forest)
-    features, trees = _add_columns(graph, columns), tree_attributes(source, columns)
-    width, n_trees = source.outputs.width, source.n_trees
-    if source.method == "median":
+    fitted, graph = exportable(model, "ONNX", takes_medians=True), Graph()
+    refuse_beyond_float64(fitted, "ONNX")
+    graph.graph.input.append(graph.port("X", _input_type(fitted, dtype), fitted.schema.n_columns))
+    graph.model.metadata_props.add(key="fastforest", value=description(fitted))
+    columns = TreeColumns(fitted.schema, fitted.forest)
+    features, trees = _add_columns(graph, columns), tree_attributes(fitted, columns)
+    width, n_trees = fitted.outputs.width, fitted.n_trees
+    if fitted.method == "median":
         each = graph.add_trees(features, n_trees * width, trees)
         values = _add_median(graph, graph.add("Reshape", each, [0, n_trees, width]), n_trees)
     else:
-        sums = graph.add_trees(features, width - is_binary(source), trees)
-        if is_binary(source):
+        sums = graph.add_trees(features, width - is_binary(fitted), trees)
+        if is_binary(fitted):
             sums = graph.add("Concat", graph.add("Sub", float(n_trees), sums), sums, axis=1)
         values = graph.add("Div", sums, float(n_trees))
-    if source.classes is not None:
-        _add_classes(graph, values, source.classes)
+    if isinstance(fitted.predictor, ExportedStep):
+        fitted.predictor.add_onnx_outputs(fitted, graph, values)
+    elif fitted.classes is not None:
+        _add_classes(graph, values, fitted.classes)
     elif width == 1:
         graph.add_output("prediction", graph.add("Squeeze", values, [1]), np.float64)
     else:
@@ -112,15 +121,15 @@ def to_onnx(model: Any, *, dtype: Any = None) -> Any:
     return graph.model
 
 
-def _input_type(source: Source, dtype: Any) -> np.dtype:
+def _input_type(fitted: FittedForest, dtype: Any) -> np.dtype:
     if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32, float64 or None. Got {dtype!r} instead.")
-    name = column_beyond_float32(source)
-    for column in np.flatnonzero(source.schema.n_codes).tolist():
-        numbers = level_numbers(source.schema, column)
+    name = column_beyond_float32(fitted)
+    for column in np.flatnonzero(fitted.schema.n_codes).tolist():
+        numbers = level_numbers(fitted.schema, column)
         with np.errstate(over="ignore"):
             if (numbers != numbers.astype(np.float32)).any():
-                name = source.schema.labels[column]
+                name = fitted.schema.labels[column]
     if name is not None and dtype is not None and np.dtype(dtype) == np.float32:
         raise ValueError(f"A float32 input cannot represent column {name!r}. Pass dtype='float64'.")
     return np.dtype(dtype or (np.float32 if name is None else np.float64))

@@ -4,30 +4,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest
 from fastforest._core.trees.statistics import missing_goes_left, split_thresholds
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.base.formats import NODE
 from fastforest.export._columns import TreeColumns
-from fastforest.export._source import Source
+from fastforest.export._common import (
+    leaf_values,
+)
 
 Arrays = dict[str, np.ndarray]
 
 
-def is_binary(source: Source) -> bool:
+def is_binary(fitted: FittedForest) -> bool:
     """Then the trees give only the second class's share."""
-    return source.outputs.sizes == (2,)
+    return fitted.outputs.sizes == (2,)
 
 
-def tree_attributes(source: Source, columns: TreeColumns) -> Iterator[Arrays]:
+def tree_attributes(fitted: FittedForest, columns: TreeColumns) -> Iterator[Arrays]:
     """One tree's part of each attribute at a time.
 
     A leaf there adds one number to one target, so a tree is repeated as often as its fullest
     leaf has values other than zero. For a median, each tree has targets of its own.
     """
     n_nodes = n_leaves = 0
-    for index, tree in enumerate(source.forest.trees):
-        values = source.leaf_values(tree)[:, is_binary(source) :]
-        first_target = index * values.shape[1] if source.method == "median" else 0
+    for index, tree in enumerate(fitted.forest.trees):
+        values = leaf_values(fitted, index)[:, is_binary(fitted) :]
+        first_target = index * values.shape[1] if fitted.method == "median" else 0
         if not len(tree.nodes):  # a lone leaf becomes a split between two of it
             tree, values = tree._replace(nodes=np.zeros(1, NODE)), values.repeat(2, axis=0)
         shared = _tests(tree, columns, index)

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
 from fastforest._kernels.analysis.structure import preorder
+from fastforest.export._common import (
+    plain,
+    plain_classes,
+)
 from fastforest.export._level_sets import LevelSets
-from fastforest.export._source import Source, plain
 
 INDENT = "|   "
 SHOWN_CLASSES = 5
@@ -18,12 +22,12 @@ SHOWN_CLASSES = 5
 
 def to_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
     """The rules of one tree, with column and level names. `max_depth` cuts deep branches short."""
-    source = Source(model)
-    if not isinstance(tree, Integral) or not -source.n_trees <= tree < source.n_trees:
-        raise ValueError(f"tree must be an int from 0 to {source.n_trees - 1}. Got {tree!r}.")
+    fitted = as_fitted(model)
+    if not isinstance(tree, Integral) or not -fitted.n_trees <= tree < fitted.n_trees:
+        raise ValueError(f"tree must be an int from 0 to {fitted.n_trees - 1}. Got {tree!r}.")
     if max_depth is not None and (not isinstance(max_depth, Integral) or max_depth < 0):
         raise ValueError(f"max_depth must be None or an int of at least 0. Got {max_depth!r}.")
-    rules = _Rules(source, int(tree))
+    rules = Rules(fitted, int(tree))
     lefts, rights = rules.view.children_left.tolist(), rules.view.children_right.tolist()
     lines, pending = [], [(0, 0, "")]
     while pending:
@@ -41,12 +45,12 @@ def to_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
     return "\n".join(lines) + "\n"
 
 
-class _Rules:
-    def __init__(self, source: Source, index: int) -> None:
-        self.source, self.schema = source, source.schema
-        self.tree, self.view = source.forest.trees[index], source.view(index)
+class Rules:
+    def __init__(self, fitted: FittedForest, index: int) -> None:
+        self.fitted, self.schema = fitted, fitted.schema
+        self.tree, self.view = fitted.forest.trees[index], fitted.tree_view(index)
         self.sets = LevelSets(self.tree, self.view)
-        self.classes = source.plain_classes()
+        self.classes = plain_classes(fitted)
         self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
         self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
         self.residuals = {}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest
 from fastforest._core.trees.statistics import split_features, split_thresholds
-from fastforest.export._source import Source
 
 MOST_ROWS_MOVED = 1e-4
 """The share that rounding may move across a tree's splits. With 20,000 rows of one
@@ -14,11 +14,11 @@ WHOLE_FLOAT32 = 2.0**24
 """Above it, float32 skips whole numbers."""
 
 
-def _exact_splits(source: Source) -> tuple[np.ndarray, np.ndarray] | None:
+def _exact_splits(fitted: FittedForest) -> tuple[np.ndarray, np.ndarray] | None:
     """The forest's exact thresholds, and the column of each."""
     parts = [
         (tree.exact, split_features(tree)[tree.exact["node"]])
-        for tree in source.forest.trees
+        for tree in fitted.forest.trees
         if tree.exact is not None
     ]
     if not parts:
@@ -27,26 +27,26 @@ def _exact_splits(source: Source) -> tuple[np.ndarray, np.ndarray] | None:
     return np.concatenate(exact), np.concatenate(columns)
 
 
-def refuse_beyond_float64(source: Source, target: str) -> None:
-    if (found := _exact_splits(source)) is None:
+def refuse_beyond_float64(fitted: FittedForest, target: str) -> None:
+    if (found := _exact_splits(fitted)) is None:
         return
     exact, columns = found
     if len(columns := columns[exact["residual"] < np.inf]):
         raise ValueError(
-            f"Column {source.schema.labels[columns[0]]!r} is split between values that float64 "
+            f"Column {fitted.schema.labels[columns[0]]!r} is split between values that float64 "
             f"cannot tell apart, which {target} cannot represent. Subtract an offset from the "
             "column and refit."
         )
 
 
-def column_beyond_float32(source: Source) -> str | None:
+def column_beyond_float32(fitted: FittedForest) -> str | None:
     """The name of a column whose splits float32 blurs as a rule, and not just by chance."""
-    if (found := _exact_splits(source)) is None:
+    if (found := _exact_splits(fitted)) is None:
         return None
     exact, columns = found
-    trees = source.forest.trees
+    trees = fitted.forest.trees
     features = np.concatenate([split_features(tree) for tree in trees])
-    order = np.argsort(features.astype(np.min_scalar_type(source.schema.n_columns)), kind="stable")
+    order = np.argsort(features.astype(np.min_scalar_type(fitted.schema.n_columns)), kind="stable")
     features, thresholds = features[order], np.concatenate(list(map(split_thresholds, trees)))
     for column in np.unique(columns).tolist():
         cuts = thresholds[order[slice(*features.searchsorted([column, column + 1]))]]
@@ -58,7 +58,7 @@ def column_beyond_float32(source: Source) -> str | None:
             or np.count_nonzero(size > WHOLE_FLOAT32) > MOST_LARGE_EXACT * len(cuts)
             or _rows_moved(own["value"], cuts) > MOST_ROWS_MOVED * len(trees)
         ):
-            return source.schema.labels[column]
+            return fitted.schema.labels[column]
     return None
 
 

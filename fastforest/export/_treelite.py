@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.trees.orders import among_all_codes
 from fastforest._core.trees.tree import Tree
 from fastforest._data import FIRST_LEVEL_CODE
 from fastforest.export._columns import level_numbers
+from fastforest.export._common import (
+    ExportedStep,
+    description,
+    exportable,
+    import_target,
+    leaf_values,
+    padded,
+)
 from fastforest.export._level_sets import LevelSets
-from fastforest.export._source import Source, import_target
 from fastforest.export._thresholds import WHOLE_FLOAT32, refuse_beyond_float64
 
 VERSION = (4, 0, 0)
@@ -24,17 +32,17 @@ MAX_LISTED_LEVELS = 2**28
 
 def to_treelite(model: Any) -> Any:
     """A `treelite.Model` that takes the matrix from `encode`, and gives values or probabilities."""
-    source = Source(model)
+    fitted = exportable(model, "treelite")
     treelite = import_target("treelite")
-    source.refuse_median("treelite")
-    refuse_beyond_float64(source, "treelite")
-    numbers = _category_numbers(source)
-    parts = list(_header(source))
+    refuse_beyond_float64(fitted, "treelite")
+    numbers = _category_numbers(fitted)
+    parts = list(_header(fitted))
     room = MAX_LISTED_LEVELS
-    for tree, view in source.views():
-        lists = _CategoryLists(source, tree, view, numbers, room)
+    for index, tree in enumerate(fitted.forest.trees):
+        view = fitted.tree_view(index)
+        lists = _CategoryLists(fitted, tree, view, numbers, room)
         room -= len(lists.levels)
-        parts += _tree(source, tree, view, lists)
+        parts += _tree(fitted, index, view, lists)
     return treelite.Model.deserialize_bytes(b"".join(parts))
 
 
@@ -47,29 +55,32 @@ def _text(text: str) -> bytes:
     return _array(np.frombuffer(text.encode(), np.uint8), "u1")
 
 
-def _header(source: Source) -> Iterator[bytes]:
-    sizes, n_trees = source.outputs.sizes, source.n_trees
-    task = REGRESSOR if max(sizes) == 1 else MULTICLASS
+def _header(fitted: FittedForest) -> Iterator[bytes]:
+    sizes, n_trees = fitted.outputs.sizes, fitted.n_trees
+    task, postprocessor, ratio_c = REGRESSOR, "identity", 1.0
+    if isinstance(fitted.predictor, ExportedStep):
+        task, postprocessor, ratio_c = fitted.predictor.treelite_step()
+    elif max(sizes) > 1:
+        task, postprocessor = MULTICLASS, "identity_multiclass"
     yield struct.pack("<3iBBQ", *VERSION, FLOAT64, FLOAT64, n_trees)
-    yield struct.pack("<iB?i", source.schema.n_columns, task, True, len(sizes))  # averaged
+    yield struct.pack("<iB?i", fitted.schema.n_columns, task, True, len(sizes))  # averaged
     yield _array(sizes, "i4") + _array([len(sizes), max(sizes)], "i4")
     for count in (len(sizes), max(sizes)):  # the target and class of each tree; -1 is all
         yield _array(np.full(n_trees, -1 if count > 1 else 0), "i4")
-    yield _text("identity" if task == REGRESSOR else "identity_multiclass")
-    yield struct.pack("<ff", 1, 1)  # parameters of other postprocessors
+    yield _text(postprocessor) + struct.pack("<ff", 1, ratio_c)  # the first is a sigmoid's slope
     yield _array(np.zeros(len(sizes) * max(sizes)), "f8")  # base scores
-    yield _text(source.description()) + struct.pack("<i", 0)  # no optional fields
+    yield _text(description(fitted)) + struct.pack("<i", 0)  # no optional fields
 
 
-def _category_numbers(source: Source) -> np.ndarray:
+def _category_numbers(fitted: FittedForest) -> np.ndarray:
     """For the codes of all columns, end to end: the number that stands for the level, or -1."""
     parts = [np.zeros(0)]
-    for column in np.flatnonzero(source.schema.n_codes).tolist():
-        numbers = level_numbers(source.schema, column)
+    for column in np.flatnonzero(fitted.schema.n_codes).tolist():
+        numbers = level_numbers(fitted.schema, column)
         if not (numbers == np.floor(numbers.clip(0, WHOLE_FLOAT32))).all():
             raise ValueError(
                 f"treelite's categories are whole numbers from 0 to {WHOLE_FLOAT32:,.0f}, so it "
-                f"cannot represent the levels of column {source.schema.labels[column]!r}. "
+                f"cannot represent the levels of column {fitted.schema.labels[column]!r}. "
                 "Convert the column to text and refit, or use to_onnx."
             )
         parts += [np.full(FIRST_LEVEL_CODE, -1), numbers]
@@ -80,13 +91,13 @@ class _CategoryLists(LevelSets):
     """The sets as treelite's numbers: `levels` has those of all the nodes, `lengths` of each."""
 
     def __init__(
-        self, source: Source, tree: Tree, view: TreeView, numbers: np.ndarray, room: int
+        self, fitted: FittedForest, tree: Tree, view: TreeView, numbers: np.ndarray, room: int
     ) -> None:
         super().__init__(tree, view)
         self.lengths, self.levels = np.zeros(view.node_count, np.int64), numbers[:0]
         if tree.orders is None:
             return
-        n_codes = source.forest.n_codes
+        n_codes = fitted.forest.n_codes
         numbers = numbers[among_all_codes(tree, np.cumsum(n_codes) - n_codes)]
         n_before = np.cumsum(np.append(False, numbers >= 0))  # unknown and missing are not listed
         stops = n_before[self.stops]
@@ -94,7 +105,7 @@ class _CategoryLists(LevelSets):
         if lengths.sum() > room:
             raise ValueError(
                 "treelite lists the levels at every split, which with column "
-                f"{source.schema.labels[n_codes.argmax()]!r} takes more than "
+                f"{fitted.schema.labels[n_codes.argmax()]!r} takes more than "
                 f"{MAX_LISTED_LEVELS:,} entries. Use to_onnx, or grow smaller trees."
             )
         runs = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
@@ -102,11 +113,13 @@ class _CategoryLists(LevelSets):
         self.levels = np.sort(listed) & 0xFFFF_FFFF  # treelite keeps each list ascending
 
 
-def _tree(source: Source, tree: Tree, view: TreeView, lists: _CategoryLists) -> Iterator[bytes]:
+def _tree(
+    fitted: FittedForest, index: int, view: TreeView, lists: _CategoryLists
+) -> Iterator[bytes]:
     size, is_split = view.node_count, view.children_left >= 0
     is_number = is_split & ~lists.is_category
     thresholds, scalars = np.where(is_split, view.threshold, 0), np.zeros(size)
-    vectors = source.padded(source.leaf_values(tree))
+    vectors = padded(leaf_values(fitted, index), fitted.outputs)
     vector_lengths = np.where(is_split, 0, vectors[0].size)
     if vectors[0].size == 1:
         scalars[~is_split], vectors, vector_lengths[:] = vectors.ravel(), vectors[:0], 0

@@ -5,20 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastforest import explain
+from fastforest._core.fitted import FittedForest, as_fitted
+from fastforest._core.labels import score_name, shorten
 from fastforest._data import read_labels, read_targets
-from fastforest._estimators.display import score_name, shorten
 from fastforest.explain._dependence import spread_rows
 from fastforest.explain._distinct import MISSING_LABEL
-from fastforest.explain._inputs import (
-    as_text,
-    check_count,
-    find_column,
-    fitted_snapshot,
-    forest_of,
-    output_names,
-    own_clock,
-)
-from fastforest.explain._proximity import find_leaves, scale_leaves
+from fastforest.explain._inputs import as_text, check_count, find_column, own_clock
+from fastforest.explain._proximity import scale_leaves
 from fastforest.plot._canvas import (
     HEIGHT,
     N_COLOURS,
@@ -71,9 +64,10 @@ def importances(
         label = SCORE_LABEL if source.per_tree is None else IMPORTANCE_LABELS["permutation"]
         label += " (± 2 s.e.)"
     else:
-        forest_of(source)
-        names, means, errors = source._schema.labels, source.feature_importances_, None
-        label = IMPORTANCE_LABELS[getattr(source, "importance", "impurity")]
+        fitted = as_fitted(source)
+        fitted.recipe.require_target("A plot of importances")
+        names, means, errors = list(fitted.schema.labels), source.feature_importances_, None
+        label = IMPORTANCE_LABELS[fitted.recipe.importance]
     order = np.argsort(-means, kind="stable")[:top]
     ax = open_axes(ax, height=list_height(len(order)))
     ax.barh(range(len(order)), means[order], 0.7, xerr=None if errors is None else errors[order])
@@ -110,7 +104,9 @@ def oob_curve(
         if X is None or y is None:
             raise ValueError("The out-of-bag curve of a model needs its training data, X and y.")
         scores = explain.oob_curve(source, X, y, scoring, sample_weight=sample_weight)
-        name = score_name(source, source.oob_score if scoring is None else scoring)
+        name = score_name(
+            as_fitted(source).target, source.oob_score if scoring is None else scoring
+        )
     else:
         scores = np.asarray(source, float)
     if scores.ndim != 1:
@@ -150,21 +146,21 @@ def partial_dependence(
     -------
     matplotlib Axes
     """
-    model = fitted_snapshot(model)
-    shown = None if target is None else _find_targets(model, target)
-    result = explain.partial_dependence(model, X, feature, grid_size=grid_size, max_rows=max_rows)
+    fitted = as_fitted(model)
+    shown = None if target is None else _find_targets(fitted, target)
+    result = explain.partial_dependence(fitted, X, feature, grid_size=grid_size, max_rows=max_rows)
     if shown is None:
         shown = np.sort(np.argsort(-np.ptp(result.average, axis=0), kind="stable")[:N_COLOURS])
-        shown = shown[1:] if model._forest.outputs.sizes == (2,) else shown
+        shown = shown[1:] if fitted.forest.outputs.sizes == (2,) else shown
     missing = None if result.missing is None else result.missing[shown]
     names, average = [result.output_names[k] for k in shown], result.average[:, shown]
-    label = "Mean prediction" if model._classes is None else "Mean probability"
-    if model._classes is not None and len(names) == 1:
+    label = "Mean prediction" if fitted.classes is None else "Mean probability"
+    if fitted.classes is not None and len(names) == 1:
         label += f" of {shorten(names[0])}"
     grid, name = result.grid, shorten(result.name)
     if result.has_levels:
         order = np.arange(len(grid))
-        if model._schema.kinds[find_column(model._schema, feature)] == "category":
+        if fitted.schema.kinds[find_column(fitted.schema, feature)] == "category":
             order = np.argsort(-average[:, 0], kind="stable")
         levels, average = as_text(grid[order]), average[order]
         if missing is not None:
@@ -200,12 +196,12 @@ def partial_dependence(
     return ax
 
 
-def _find_targets(model: Any, target: Any) -> np.ndarray:
+def _find_targets(fitted: FittedForest, target: Any) -> np.ndarray:
     """The positions, among the model's classes or outputs, of one target or a list of them."""
-    names = output_names(model)
-    labels: list[Any] = list(range(len(names))) if model._classes is None else []
-    if model._classes is not None and len(model._classes) == 1:
-        labels = model._classes[0].tolist()
+    names = fitted.target.names
+    labels: list[Any] = list(range(len(names))) if fitted.classes is None else []
+    if fitted.classes is not None and len(fitted.classes) == 1:
+        labels = fitted.classes[0].tolist()
     targets = list(target) if isinstance(target, list | tuple | np.ndarray) else [target]
     if not targets or any(each not in labels and each not in names for each in targets):
         raise ValueError(f"target must be among {(labels or names)[:20]}. Got {target!r} instead.")
@@ -219,16 +215,16 @@ def proximity_map(
 
     Colours are `y`, or else the predictions; with several outputs, the first.
     """
-    model = fitted_snapshot(model)
-    leaves = find_leaves(model, X)
+    fitted = as_fitted(model)
+    leaves = fitted.leaves(X)
     count = leaves.shape[1]
     rows = spread_rows(count, max_rows)
-    targets = model.predict(X) if y is None else y
-    if model._classes is None:
+    targets = fitted.predict(X) if y is None else y
+    if fitted.classes is None:
         classes, colours = None, read_targets(targets, count)
     else:
         classes, colours = read_labels(targets, count)
-    points, colours = scale_leaves(model, leaves[:, rows]), colours[rows, 0]
+    points, colours = scale_leaves(fitted, leaves[:, rows]), colours[rows, 0]
     ax = open_axes(ax, height=1.2 * HEIGHT)
     style = {"s": 24 if len(rows) < 500 else 8, "alpha": 0.7, "linewidths": 0}
     if classes is None:

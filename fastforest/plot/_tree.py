@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._estimators.display import shorten
-from fastforest.explain._inputs import check_count, forest_of
-from fastforest.export._source import Source
-from fastforest.export._text import _Rules
+from fastforest._core.fitted import as_fitted
+from fastforest._core.labels import shorten
+from fastforest.explain._inputs import check_count
+from fastforest.export._text import Rules
 from fastforest.plot._canvas import N_COLOURS, PLAIN, open_axes
 
 LINE_LETTERS = 26
@@ -32,12 +32,13 @@ class Box(NamedTuple):
 
 def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
     """One tree's tests and answers, down to `max_depth`. A dashed box is a branch cut short."""
-    n_trees = len(forest_of(model).trees)
+    fitted = as_fitted(model)
+    n_trees = fitted.n_trees
     if check_count("tree", tree, -n_trees) >= n_trees:
         raise ValueError(f"tree must be an int from 0 to {n_trees - 1}. Got {tree!r} instead.")
     if max_depth is not None:
         check_count("max_depth", max_depth, 0)
-    rules = _Rules(Source(model), int(tree))
+    rules = Rules(fitted, int(tree))
     boxes = _list_boxes(rules, max_depth)
     ends = [place for place, box in enumerate(boxes) if box.question is None]
     heights = np.zeros(len(boxes))
@@ -68,7 +69,7 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     return ax
 
 
-def _list_boxes(rules: _Rules, max_depth: int | None) -> list[Box]:
+def _list_boxes(rules: Rules, max_depth: int | None) -> list[Box]:
     """In preorder, with the rows that pass a test first."""
     boxes: list[Box] = []
     view, pending = rules.view, [Box(0, 0, -1, True, None)]
@@ -89,7 +90,7 @@ def _list_boxes(rules: _Rules, max_depth: int | None) -> list[Box]:
     return boxes
 
 
-def _colours(rules: _Rules, nodes: list[int]) -> np.ndarray:
+def _colours(rules: Rules, nodes: list[int]) -> np.ndarray:
     """The likeliest class's colour, paler as it is less sure; or stronger for a larger value."""
     from matplotlib.colors import to_rgba_array
 

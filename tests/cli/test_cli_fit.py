@@ -10,8 +10,8 @@ import pytest
 
 import fastforest
 from fastforest import ExtraTreesClassifier, RandomForestRegressor
+from fastforest._kinds import KINDS
 from fastforest.cli.commands import fit
-from fastforest.cli.kinds import KINDS
 from fastforest.cli.reading import source, training
 
 SETTINGS = {"n_estimators": 20, "random_state": 0, "oob_score": True}

@@ -179,7 +179,9 @@ def test_a_fault_leaves_no_output(refusal, houses, prices, small_batches, change
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_output(run, prices, monkeypatch, number) -> None:
-    monkeypatch.setattr(RandomForestRegressor, "predict", lambda *_: signal.raise_signal(number))
+    monkeypatch.setattr(
+        "fastforest.cli.models.Model.predict", lambda *_: signal.raise_signal(number)
+    )
     outcome = run("predict model.forest houses.csv --output out.csv", succeeds=False)
     assert outcome == (128 + number, "", "")
     assert {path.name for path in Path().iterdir()} == {"houses.csv", "model.forest"}

@@ -181,9 +181,9 @@ def test_a_toy_table_is_learnt_exactly(n_levels, repeats):
 def test_rows_reach_the_leaves_that_count_them_under_later_orders(kind, parameters, interacting):
     X, y = interacting
     model = kind(4, random_state=0, **parameters).fit(X, y)
-    trees = model._forest.trees
+    trees = model._fitted.forest.trees
     assert max(len(tree.orders) for tree in trees) > 2
-    leaves = training_leaves(model._forest, model._schema.read(X, ""), 1)
+    leaves = training_leaves(model._fitted.forest, model._fitted.schema.read(X, ""), 1)
     for tree, drawn, found in zip(trees, model.estimators_samples_, leaves, strict=True):
         assert_array_equal(np.bincount(found[np.unique(drawn)]), tree.counts)
     for size in (1, 2, 33):

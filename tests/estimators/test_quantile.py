@@ -88,7 +88,9 @@ def test_calibration_matches_brute_force(leaf_size, weighted, grouped):
             margin = max(y[shares > 0].min() - y[row], y[row] - y[shares > 0].max())
             level = min(shares[y <= y[row]].sum(), shares[y >= y[row]].sum())
             expected[row] = margin if margin > 0 else -level
-    np.testing.assert_allclose(model._strains_, expected[np.argsort(y, kind="stable")], atol=1e-8)
+    np.testing.assert_allclose(
+        model._fitted.predictor.conformity, expected[np.argsort(y, kind="stable")], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize(("n_trees", "leaf_size"), [(100, 1), (50, 3), (10, 100)])
@@ -160,7 +162,9 @@ def assert_same_answers(first, second, X, other_X=None):
     other_X = X if other_X is None else other_X
     np.testing.assert_array_equal(first.predict_quantiles(X), second.predict_quantiles(other_X))
     np.testing.assert_array_equal(first.predict_interval(X), second.predict_interval(other_X))
-    np.testing.assert_array_equal(first._strains_, second._strains_)
+    np.testing.assert_array_equal(
+        first._fitted.predictor.conformity, second._fitted.predictor.conformity
+    )
 
 
 def test_threads_and_warm_starts_change_nothing():
@@ -206,23 +210,25 @@ def test_saving_and_pickling(tmp_path, weighted):
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("_targets_", lambda values: values[::-1]),
-        ("_targets_", lambda values: values[1:]),
-        ("_targets_", lambda values: values * np.inf),
-        ("_weights_", lambda values: -values),
-        ("_weights_", lambda values: values.tolist()),
-        ("_leaves_", lambda values: values + 100),
-        ("_leaves_", lambda values: values[1:]),
-        ("_leaves_", lambda values: values.astype(float)),
-        ("_strains_", lambda values: values - np.inf),
-        ("_strains_", lambda values: None),
+        ("targets", lambda values: values[::-1]),
+        ("targets", lambda values: values[1:]),
+        ("targets", lambda values: values * np.inf),
+        ("weights", lambda values: -values),
+        ("weights", lambda values: values.tolist()),
+        ("leaves", lambda values: values + 100),
+        ("leaves", lambda values: values[1:]),
+        ("leaves", lambda values: values.astype(float)),
+        ("conformity", lambda values: values - np.inf),
+        ("conformity", lambda values: None),
     ],
 )
 def test_a_damaged_state_is_refused(name, damage):
     model = QuantileForestRegressor(3, random_state=0).fit(*noisy_line(50), uneven_weights(50))
-    setattr(model, name, damage(getattr(model, name)))
+    state = model.__getstate__()
+    kept = state["fit"]["predictor"]
+    kept[name] = damage(kept[name])
     with pytest.raises(ValueError, match="damaged"):
-        pickle.loads(pickle.dumps(model))
+        QuantileForestRegressor().__setstate__(state)
 
 
 def test_what_has_no_meaning_is_refused_by_name():

@@ -7,14 +7,15 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from fastforest._core.fitted import as_recipe
 from fastforest._core.importance.corrected import corrected_importances, shuffle_rows
 from fastforest._core.sampling.sampler import Sampler
 
 
 def corrected(model, X, y, weights=None, groups=None, n_threads=2):
-    dataset = model._read_examples(X, y, weights, groups)
-    plan = model._plan(dataset, list(range(model.n_estimators)))
-    return corrected_importances(dataset.encoded, *plan, n_threads)
+    dataset = as_recipe(model).read(X, y, weights, groups)
+    spec = as_recipe(model).spec(dataset, range(model.n_estimators))
+    return corrected_importances(dataset.encoded, spec, n_threads)
 
 
 def unlike_columns(rng, n_rows):

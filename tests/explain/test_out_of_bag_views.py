@@ -47,7 +47,7 @@ def permuted(X, rows, columns):
 
 def left_out(case):
     """For each tree, its out-of-bag rows in the order in which they pass values on."""
-    for sampler, seed in case.model._forest.bags:
+    for sampler, seed in case.model._fitted.forest.bags:
         yield shuffle(np.setdiff1d(np.flatnonzero(case.weights), sampler.held(seed)[0]), seed)
 
 
@@ -70,7 +70,7 @@ def test_importance_is_the_rise_in_error_on_a_permuted_table(case, answers, grou
     counts, weights = is_out.sum(axis=0), case.weights.astype(float)
     if is_classifier:
         codes = np.stack([np.unique(c, return_inverse=True)[1] for c in y.T], axis=1)
-        weights = loss_weights(model._forest, codes, weights)
+        weights = loss_weights(model._fitted.forest, codes, weights)
     weights = weights * (counts > 0) / weights[counts > 0].sum()
     smooth = (values * is_out[..., None]).sum(axis=0) / np.maximum(counts, 1)[:, None]
     centre, truth = weights @ smooth, truth - weights @ truth

@@ -77,7 +77,7 @@ def test_a_bad_top_k_is_named(top_k):
 @pytest.mark.parametrize("top_k", [1, 7, 10**9])
 def test_out_of_bag_proximities_count_the_trees_that_left_both_rows_out(case, top_k):
     same, both = np.zeros((2, len(case.y), len(case.y)))
-    for leaves, bag in zip(case.model.apply(case.X).T, case.model._forest.bags, strict=True):
+    for leaves, bag in zip(case.model.apply(case.X).T, case.model._fitted.forest.bags, strict=True):
         is_out = case.weights > 0
         is_out[bag.sampler.held(bag.seed)[0]] = False
         both += np.outer(is_out, is_out)

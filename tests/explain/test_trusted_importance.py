@@ -86,7 +86,9 @@ def test_heavy_rows_decide_which_column_matters(scoring, replace):
 def test_classes_count_as_they_did_in_training(class_weight, share):
     X, y = np.random.default_rng(0).normal(size=(2000, 2)), (np.arange(2000) % 10 == 0) * 1
     model = RandomForestClassifier(30, class_weight=class_weight, random_state=0).fit(X, y)
-    assert loss_weights(model._forest, y[:, None], None) @ y == pytest.approx(share, abs=0.01)
+    assert loss_weights(model._fitted.forest, y[:, None], None) @ y == pytest.approx(
+        share, abs=0.01
+    )
 
 
 def test_large_folds_scored_alone_give_the_jackknifes_error(monkeypatch):
@@ -134,6 +136,6 @@ def test_weights_that_a_model_does_not_hold_are_asked_for(function, parameters):
     X, y = rng.normal(size=(200, 2)), rng.random(200) < 0.2
     model = RandomForestClassifier(5, random_state=0, **parameters)
     function(model.fit(X, y), X, y)
-    vars(model.fit(X, y, rng.random(200))._forest.bags[0].sampler).pop("sample_weight")
+    vars(model.fit(X, y, rng.random(200))._fitted.forest.bags[0].sampler).pop("sample_weight")
     with pytest.raises(ValueError, match="Pass the same sample_weight"):
         function(model, X, y)

@@ -49,7 +49,7 @@ def test_later_orders_of_levels(target, parameters, interacting, assert_agrees):
     X = X.assign(kind=np.where(y > 3, "high", "low").astype(object))
     X.loc[::2, "kind"] = "either"
     model = RandomForestRegressor(3, random_state=0, **parameters).fit(X, y)
-    assert min(len(tree.orders) for tree in model._forest.trees) > 3
+    assert min(len(tree.orders) for tree in model._fitted.forest.trees) > 3
     assert_agrees(target, model, pd.concat([X[:4000], X[:400].assign(shop="new")]))
 
 
@@ -57,7 +57,7 @@ def test_later_orders_of_levels(target, parameters, interacting, assert_agrees):
 def test_ordinary_doubles_with_some_exact_splits(target, assert_agrees):
     X = np.random.default_rng(0).normal(3, size=(6000, 2))
     model = fit_noise(X)
-    assert any(tree.exact is not None for tree in model._forest.trees)
+    assert any(tree.exact is not None for tree in model._fitted.forest.trees)
     assert_agrees(target, model, X if target == "treelite" else X.astype(np.float32))
     if target == "onnx":
         assert_agrees(target, model, X, dtype="float64")
@@ -109,7 +109,7 @@ def test_a_column_that_needs_float64(name, assert_agrees):
 def test_few_splits_of_many_rows_are_judged_by_the_columns_spread(assert_agrees):
     X = np.random.default_rng(0).normal(37, size=(200_000, 1))
     model = RandomForestRegressor(4, max_depth=3, random_state=0).fit(X, X[:, 0])
-    exact = [tree.exact for tree in model._forest.trees if tree.exact is not None]
+    exact = [tree.exact for tree in model._fitted.forest.trees if tree.exact is not None]
     assert sum(map(len, exact)) > 4
     assert_agrees("sklearn", model, X[:999])
     X = 1 + 1e-9 * X
@@ -197,7 +197,7 @@ def test_size_limits(training, monkeypatch):
 def test_only_fitted_models(to_target):
     with pytest.raises(NotFittedError):
         to_target(RandomForestRegressor())
-    with pytest.raises(TypeError, match="got str"):
+    with pytest.raises(TypeError, match="got builtins.str"):
         to_target("model.forest")
 
 

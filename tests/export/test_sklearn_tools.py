@@ -9,10 +9,10 @@ from sklearn.base import clone
 
 import fastforest
 from fastforest import export
-from fastforest._model_file import ESTIMATORS
+from fastforest._kinds import FOLDERS
 
 
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if "Quantile" not in name])
+@pytest.mark.parametrize("name", [name for name in FOLDERS if FOLDERS[name] == "standard"])
 def test_it_is_the_class_of_the_same_name(name, training):
     X, y = training[0][["whole", "gappy"]], training[1].round()
     model = getattr(fastforest, name)(max_depth=3, random_state=0).fit(X, y)

@@ -45,7 +45,7 @@ def test_following_the_rules_gives_the_trees_answer(training, new_rows):
 def test_rules_under_later_orders_list_the_right_levels(interacting):
     X, y = interacting
     model = DecisionTreeRegressor(max_leaf_nodes=200, random_state=0).fit(X, y)
-    assert len(model._forest.trees[0].orders) > 3
+    assert len(model._fitted.forest.trees[0].orders) > 3
     lines, rows = to_text(model).splitlines(), pd.concat([X[:300], X[:30].assign(shop="new")])
     found = [follow(lines, row) for row in rows.to_dict("records")]
     np.testing.assert_allclose(found, model.predict(rows), rtol=1e-6)
@@ -88,7 +88,7 @@ def test_names_and_levels_stay_on_their_line():
 
 def test_every_model_has_a_line_a_leaf(case, training):
     model = case(*training)
-    n_leaves = len(model._forest.trees[0].counts)
+    n_leaves = len(model._fitted.forest.trees[0].counts)
     assert len(re.findall(r" rows?\]$", to_text(model), re.MULTILINE)) == n_leaves
 
 

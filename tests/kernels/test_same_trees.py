@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastforest
-from fastforest._core.training import coding, growing
+from fastforest._core.training import builder, coding, growing
 from fastforest._core.trees import forest
 from fastforest._kernels import BUILDS
 
@@ -55,7 +55,7 @@ def answers(model, X):
 
 
 def assert_same_trees(first, second):
-    for one, other in zip(first._forest.trees, second._forest.trees, strict=True):
+    for one, other in zip(first._fitted.forest.trees, second._fitted.forest.trees, strict=True):
         for mine, theirs in zip(one, other, strict=True):
             assert np.asarray(mine).tobytes() == np.asarray(theirs).tobytes()
 
@@ -68,7 +68,7 @@ def test_every_build_gives_the_same_bits(name, weighted, monkeypatch):
     weights = np.random.default_rng(1).uniform(0.1, 3, len(y)) if weighted else None
     results = []
     for build in BUILDS:
-        for user, folder, kernel in ((growing, "grow", "growth"), (forest, "predict", "routing")):
+        for user, folder, kernel in ((builder, "grow", "growth"), (forest, "predict", "routing")):
             module = import_module(f"fastforest._kernels.{folder}.{kernel}_{build}")
             monkeypatch.setattr(user, kernel, module)
         model = fit(name, X, y, weights)
@@ -82,7 +82,7 @@ def test_threads_that_share_a_tree_grow_the_same_one(name):
     X, y = make_table(8_000)
     alone, shared = (fit(name, X, y, n_estimators=1, n_jobs=jobs) for jobs in (1, 3))
     assert_same_trees(alone, shared)
-    assert name != "squared" or len(shared._forest.trees[0].orders) > 2
+    assert name != "squared" or len(shared._fitted.forest.trees[0].orders) > 2
 
 
 @pytest.mark.parametrize("name", ["two classes", "squared", "extra numbers"])

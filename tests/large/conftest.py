@@ -36,7 +36,9 @@ def table():
 def assert_same_forest():
     def check(model, expected, X):
         np.testing.assert_array_equal(model.apply(X), expected.apply(X))
-        for ours, theirs in zip(model._forest.trees, expected._forest.trees, strict=True):
+        for ours, theirs in zip(
+            model._fitted.forest.trees, expected._fitted.forest.trees, strict=True
+        ):
             for name, part in ours._asdict().items():
                 np.testing.assert_array_equal(part, getattr(theirs, name), err_msg=name)
         np.testing.assert_array_equal(model.predict(X), expected.predict(X))

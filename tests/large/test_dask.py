@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 import fastforest
 from fastforest import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest._estimators import ensemble
+from fastforest._core.training import train
 from fastforest.dask import _collections, fit, predict, predict_proba
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -38,7 +38,7 @@ def after_first_tree(monkeypatch, action):
     def progress_bar(*_):
         return contextlib.nullcontext(lambda: actions and actions.pop()())
 
-    monkeypatch.setattr(ensemble, "progress_bar", progress_bar)
+    monkeypatch.setattr(train, "progress_bar", progress_bar)
     return actions
 
 

@@ -28,7 +28,7 @@ def with_later_orders(table):
     X = X.assign(text=np.array([*table.text.dropna().unique(), *"abcdefghijklmnopqrst"])[level])
     y = random.normal(size=(24, 2, 2))[level, 1 * X.flag, 1 * (X.number > 3)]
     model = DecisionTreeRegressor(max_leaf_nodes=30, random_state=0).fit(X, y)
-    assert np.bincount(model._forest.trees[0].orders["column"]).max() > 1
+    assert np.bincount(model._fitted.forest.trees[0].orders["column"]).max() > 1
     return model
 
 

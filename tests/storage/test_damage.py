@@ -44,8 +44,8 @@ def is_loaded(path, rows):
     except ValueError:
         return False
     with warnings.catch_warnings(action="ignore"):
-        assert model._forest.importances(1).shape == (model.n_features_in_,)
-        for bag in model._forest.bags:
+        assert model._fitted.forest.importances(1).shape == (model.n_features_in_,)
+        for bag in model._fitted.forest.bags:
             if max(bag.sampler.n_rows, bag.sampler.n_draws) < 2**20:
                 assert (bag.sampler.draw(bag.seed)[0] < bag.sampler.n_rows).all()
         with contextlib.suppress(ValueError):  # the rows may no longer fit its columns
@@ -116,7 +116,7 @@ def test_forged_entries(name, models, samples, path):
 
 
 def test_links_are_judged_as_preorder_judges_them(models):
-    tree, dice, verdicts = models["tree_regressor"]._forest.trees[0], random.Random(0), set()
+    tree, dice, verdicts = models["tree_regressor"]._fitted.forest.trees[0], random.Random(0), set()
     for _ in range(2000):
         size = dice.randrange(4)
         nodes, root = np.zeros(size, tree.nodes.dtype), dice.randrange(size + 1)
@@ -158,7 +158,7 @@ def test_links_are_judged_as_preorder_judges_them(models):
         ("forest_regressor", ("formula",), "squared", "do not fit each other"),
         ("forest_regressor", ("n_outputs",), 2**40, "n_outputs"),
         ("forest_regressor", ("bags", "samplers", 0, "groups", 0), -1, "'groups'"),
-        ("quantile", ("extras", "_leaves_", (0, 0)), 99, "leaf that is not there"),
+        ("quantile", ("predictor", "leaves", (0, 0)), 99, "leaf that is not there"),
     ],
 )
 def test_each_fault_is_named(name, way, value, message, models, path):

@@ -51,7 +51,7 @@ def test_every_model_comes_back_the_same(way, models, samples, tmp_path):
         assert type(loaded) is type(model)
         assert samples.answers(loaded) == samples.answers(model)
         assert vars(loaded).keys() == vars(model).keys()
-        for key in vars(model).keys() - {"_forest", "_schema", "_derived", "random_state"}:
+        for key in vars(model).keys() - {"_fitted", "_derived", "random_state"}:
             np.testing.assert_equal(vars(loaded)[key], vars(model)[key])
         np.testing.assert_array_equal(loaded.feature_importances_, model.feature_importances_)
         loaded.save(tmp_path / "again")
@@ -111,7 +111,7 @@ def test_a_frames_columns_as_a_parameter(path):
 def test_warm_start_goes_on_from_a_mapped_file(path):
     model = RandomForestRegressor(20, warm_start=True, oob_score=True, random_state=0).fit(X, Y)
     loaded = through_file(model, path, mmap=True).set_params(n_estimators=25).fit(X, Y)
-    assert len({bag.sampler for bag in through_file(loaded, path)._forest.bags}) == 2
+    assert len({bag.sampler for bag in through_file(loaded, path)._fitted.forest.bags}) == 2
     assert loaded.oob_score_ == model.set_params(n_estimators=25).fit(X, Y).oob_score_
 
 

@@ -39,7 +39,7 @@ def test_a_file_keeps_the_bags(model, tmp_path):
     ],
 )
 def test_damage_is_named(model, name, damage, message):
-    state = encode_bags(model._forest.bags)
+    state = encode_bags(model._fitted.forest.bags)
     [sampler] = state["samplers"]
     holder = sampler if name in sampler else sampler["strata"]
     holder[name] = damage(holder[name])

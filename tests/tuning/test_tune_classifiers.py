@@ -6,7 +6,8 @@ from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastforest import ExtraTreesClassifier, RandomForestClassifier, tune
-from fastforest._core.training.settings import Outputs
+from fastforest._core.fitted import as_recipe
+from fastforest._core.trees.outputs import Outputs
 from fastforest._tuning.scorer import BRIER, OutOfBagPrediction, Scorer
 
 
@@ -23,7 +24,7 @@ def test_the_brier_score_is_scikit_learns(n_classes):
     random = np.random.default_rng(0)
     y, weights = np.arange(50) % n_classes, random.random(50)
     shares = random.dirichlet(np.ones(n_classes), 50)
-    dataset = RandomForestClassifier()._read_examples(np.zeros((50, 1)), y, None, None)
+    dataset = as_recipe(RandomForestClassifier()).read(np.zeros((50, 1)), y)
     prediction, outputs = OutOfBagPrediction(shares, np.ones(50)), Outputs(0, (n_classes,), True)
     score = Scorer(BRIER, dataset, weights).score(prediction, np.arange(50), outputs)
     assert -score == pytest.approx(brier_score_loss(y, shares, sample_weight=weights))

@@ -5,7 +5,6 @@ cuts and says nothing of the target, so what it gains is the column's bias. All 
 shuffle, which keeps their correlations. They make trees worse, so these trees serve nothing else.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +12,9 @@ from scipy import sparse
 
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.sampling.sampler import Sampler
+from fastforest._core.training.dataset import TrainingSpec
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.growing import grow_trees
-from fastforest._core.training.settings import Settings
-from fastforest._core.trees.forest import Forest
 from fastforest._data import Columns, Values, take_rows
 
 TREES_PER_SHUFFLE, MOST_SHUFFLES = 32, 8
@@ -25,37 +23,22 @@ SIZE_JITTER = 0.2
 """Groups trade rows with groups whose size is within about this share of their own."""
 
 
-def corrected_importances(
-    encoded: EncodedData,
-    settings: Settings,
-    sampler: Sampler,
-    weights: np.ndarray | None,
-    seeds: Sequence[int],
-    n_threads: int,
-) -> np.ndarray:
-    """Each column's share of the drop in impurity, less its shadow's. Noise gets about zero.
-
-    The arguments are those of `grow_trees`.
-    """
+def corrected_importances(encoded: EncodedData, spec: TrainingSpec, n_threads: int) -> np.ndarray:
+    """Each column's share of the drop in impurity, less its shadow's. Noise gets about zero."""
+    seeds = spec.seeds
     n_shuffles = min(-(-len(seeds) // TREES_PER_SHUFFLE), MOST_SHUFFLES)
     total = np.zeros(len(encoded.n_codes))
     for first in range(n_shuffles):
         some = seeds[first::n_shuffles]
-        own, shadows = shares_with_shadows(encoded, settings, sampler, weights, some, n_threads)
+        own, shadows = shares_with_shadows(encoded, spec._replace(seeds=some), n_threads)
         total += (own - shadows) * len(some)
     return total / len(seeds)
 
 
-def shares_with_shadows(
-    encoded: EncodedData,
-    settings: Settings,
-    sampler: Sampler,
-    weights: np.ndarray | None,
-    seeds: Sequence[int],
-    n_threads: int,
-) -> np.ndarray:
+def shares_with_shadows(encoded: EncodedData, spec: TrainingSpec, n_threads: int) -> np.ndarray:
     """2 x columns: their shares of the drop in impurity, and their shadows', for one shuffle."""
-    donors, sampler = shuffle_rows(sampler, np.random.default_rng(seeds[0]))
+    settings = spec.settings
+    donors, sampler = shuffle_rows(spec.sampler, np.random.default_rng(spec.seeds[0]))
     values = _side_by_side(encoded.values, take_rows(encoded.values, donors))
     doubled = EncodedData(values, np.tile(encoded.n_codes, 2), encoded.targets)
     settings = replace(
@@ -63,8 +46,8 @@ def shares_with_shadows(
         max_features_per_tree=2 * settings.max_features_per_tree,
         monotonic=None if settings.monotonic is None else np.tile(settings.monotonic, 2),
     )
-    trees = grow_trees(doubled, settings, sampler, weights, seeds, n_threads)
-    forest = Forest(tuple(trees), (), settings.outputs, doubled.n_codes)
+    spec = spec._replace(settings=settings, sampler=sampler)
+    forest = spec.assemble(grow_trees(doubled, spec, n_threads), doubled.n_codes)
     return forest.importances(n_threads).reshape(2, -1)
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastforest._core.training.settings import Outputs
 from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.tree import Tree
 
 READ_TREES = 32

@@ -6,12 +6,12 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from fastforest._core.prediction.aggregation import Method, each_leaf, kernel_table, predict, spread
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table, predict, spread
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.sampling.sampler import Sampler
 from fastforest._core.threads import count_threads, even_spans, map_on_threads, spans
-from fastforest._core.training.coding import TASK_CELLS, THREAD_CELLS
-from fastforest._core.trees.forest import Forest, as_votes
+from fastforest._core.training.coding import TASK_CELLS, threads_for_copying
+from fastforest._core.trees.forest import Forest, Method
 from fastforest._core.trees.tree import Tree
 from fastforest._data import Values
 from fastforest._kernels.analysis.permuting import find_moves
@@ -34,19 +34,13 @@ def open_reader(values: Values, n_codes: np.ndarray, n_threads: int) -> Reader:
     if isinstance(values, np.ndarray) and values.dtype == np.float32:
         return Reader(table, n_codes, np.require(values, requirements=["C", "A"]))
     matrix = np.empty(table.shape, np.float32)
-    n_threads = min(n_threads, 1 + matrix.size // (8 * THREAD_CELLS))
+    n_threads = threads_for_copying(matrix.size, n_threads)
     map_on_threads(
         lambda span: round_rows(table, *span, matrix[slice(*span)]),
         even_spans(len(matrix), TASK_CELLS // len(n_codes), n_threads),
         n_threads,
     )
     return Reader(table, n_codes, matrix)
-
-
-def tree_as_combined(forest: Forest, index: int, method: Method) -> Tree:
-    """A tree whose leaves hold what it adds to a prediction made by `method`."""
-    tree = forest.trees[index]
-    return as_votes(tree, forest.outputs) if method == "votes" else tree
 
 
 def weighted_rows(sampler: Sampler) -> np.ndarray:
@@ -112,7 +106,7 @@ class Permuter:
 
         def run(index: int) -> Result:
             rows = np.flatnonzero(self.is_out(index)).astype(np.int32)
-            return task(index, tree_as_combined(self.forest, index, self.method), rows)
+            return task(index, self.forest.combined_tree(index, self.method), rows)
 
         cancel = self.cancel if self.n_rows > THREAD_ROWS else None
         return map_on_threads(run, indices, self.n_threads, cancel)

@@ -1,19 +1,16 @@
 """Combines the trees' answers, for new rows or out of bag. Each thread owns blocks of rows."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import count_threads, even_spans, map_on_threads
-from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.forest import Forest, Method
 from fastforest._data import Values
 from fastforest._kernels import routing
 from fastforest._kernels.base.table import Table
-
-Method = Literal["mean", "votes", "median"]
 
 THREAD_WALKS = 12_000
 """Rows times trees. Fewer take less time than starting a thread."""

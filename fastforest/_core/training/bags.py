@@ -9,8 +9,8 @@ from fastforest._core.sampling.bagging import Bagging, plan_sampling
 from fastforest._core.sampling.sampler import Sampler, count_draws
 from fastforest._core.sampling.strata import count_labels, joint_labels
 from fastforest._core.training.dataset import Dataset
+from fastforest._core.training.parameters import LARGEST, Parameters
 from fastforest._data import in_safe_unit
-from fastforest._estimators.parameters import LARGEST
 
 CLASSES_SHOWN = 10
 
@@ -21,12 +21,12 @@ def draws_by_class(max_samples: Any) -> bool:
 
 
 def plan_bags(
-    parameters: Mapping[str, Any], dataset: Dataset, weights: np.ndarray | None
+    parameters: Parameters, dataset: Dataset, weights: np.ndarray | None
 ) -> tuple[Sampler, np.ndarray | None]:
     """The sampler, and the weight that each draw of a row carries into the criterion."""
     has_weight = None if weights is None or weights.all() else weights > 0
     weights = in_safe_unit(weights)
-    if not parameters.get("bootstrap", False):
+    if not parameters.bootstrap:
         units = None if has_weight is None else np.flatnonzero(has_weight).astype(np.int32)
         is_unit = weights is None or bool((weights == 1).all())
         return Sampler(dataset.n_rows, 0, False, units), None if is_unit else weights
@@ -38,7 +38,7 @@ def plan_bags(
         n_rows, weights = len(weights), None if weights.min() == weights.max() else weights
     if dataset.classes is not None and dataset.small_classes is None:
         labels = joint_labels(dataset.encoded.targets[rows])
-    replace, max_samples = bool(parameters["replace"]), parameters["max_samples"]
+    replace, max_samples = bool(parameters.replace), parameters.max_samples
     if draws_by_class(max_samples):
         assert dataset.classes is not None
         assert labels is not None
@@ -50,16 +50,16 @@ def plan_bags(
 
 
 def _class_draws(
-    parameters: Mapping[str, Any], classes: list[np.ndarray], labels: np.ndarray
+    parameters: Parameters, classes: list[np.ndarray], labels: np.ndarray
 ) -> np.ndarray:
     """The draws from each class; none from one that has no weight."""
-    given, replace = parameters["max_samples"], parameters["replace"]
+    given, replace = parameters.max_samples, parameters.replace
     if len(classes) > 1:
         raise ValueError(
             f"max_samples={given!r} counts the classes of one output, but y has {len(classes)}. "
             "Use class_weight instead."
         )
-    class_weight = parameters["class_weight"]
+    class_weight = parameters.class_weight
     if class_weight is not None and not (isinstance(class_weight, str) and given == "balanced"):
         raise ValueError(
             f"max_samples={given!r} and class_weight={class_weight!r} both say how much each "
@@ -82,7 +82,7 @@ def _class_draws(
             f"replace=False at most {counts[k]:,} can be drawn."
         )
     is_never_out = (counts == 1) if replace else (draws == counts) & (counts > 0)
-    is_measured = parameters["oob_score"] or parameters["importance"] == "permutation"
+    is_measured = parameters.oob_score or parameters.importance == "permutation"
     if is_measured and is_never_out.any():
         k = is_never_out.argmax()
         raise ValueError(

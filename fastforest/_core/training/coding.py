@@ -14,9 +14,14 @@ TWO_COPIES_CELLS = 1 << 26
 TASK_CELLS = 1 << 22
 """A task of this size takes some tens of milliseconds, so Ctrl-C is heard between two."""
 THREAD_CELLS = 1 << 15
-"""Less is coded in the time that it takes to start a thread. Packing or hashing is 8x as fast."""
+"""Less is coded in the time that it takes to start a thread."""
 HASHED_CELLS = 1 << 26
 """A larger table is fingerprinted on 256 evenly spread stretches, so a file is not read whole."""
+
+
+def threads_for_copying(n_cells: int, n_threads: int) -> int:
+    """Packing, rounding or hashing a cell is eight times as fast as coding it."""
+    return min(n_threads, 1 + n_cells // (8 * THREAD_CELLS))
 
 
 def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads: int) -> Ranks:
@@ -25,7 +30,7 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
     ranks, cancel = Ranks(table, n_codes, random_cuts), Cancel()
     n_cells = getattr(values, "nnz", (n_rows - 1) * n_columns) + n_columns
     n_threads = min(n_threads, 1 + n_cells // THREAD_CELLS)
-    n_packers = min(n_threads, 1 + n_cells // (8 * THREAD_CELLS))
+    n_packers = threads_for_copying(n_cells, n_threads)
     idle = [RankingScratch() for _ in range(n_threads)]
 
     def code_span(start: int, stop: int) -> None:
@@ -81,6 +86,6 @@ def _hash_cells(values: Values, n_threads: int) -> int:
         starts = range(0, length, -(-length // 256))
         parts = [(start, min(length, start + 1 + 2**16 // width)) for start in starts]
     else:
-        n_threads = min(n_threads, 1 + length * width // (8 * THREAD_CELLS))
+        n_threads = threads_for_copying(length * width, n_threads)
         parts = even_spans(length, TASK_CELLS // width, n_threads)
     return sum(map_on_threads(lambda span: table.fingerprint(*span), parts, n_threads))

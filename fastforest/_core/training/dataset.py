@@ -1,13 +1,17 @@
-"""The training data as an estimator has read it, and the plan for growing trees on it."""
+"""The training data once it is read, and all that decides the trees grown on it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._core.sampling.sampler import Sampler
+from fastforest._core.sampling.sampler import Bag, Sampler
+from fastforest._core.targets import Target
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.settings import Settings
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.tree import Tree
 from fastforest._data import Schema
 
 
@@ -17,8 +21,7 @@ class Dataset:
 
     schema: Schema
     encoded: EncodedData
-    classes: list[np.ndarray] | None
-    """For each output; None in regression."""
+    target: Target
     sample_weight: np.ndarray | None
     groups: np.ndarray | None
     fingerprint: int
@@ -29,11 +32,20 @@ class Dataset:
     def n_rows(self) -> int:
         return len(self.encoded.targets)
 
+    @property
+    def classes(self) -> list[np.ndarray] | None:
+        return self.target.classes
+
 
 class TrainingSpec(NamedTuple):
-    """With the dataset, all that decides the new trees: the arguments of `grow_trees`."""
-
     settings: Settings
     sampler: Sampler
     weights: np.ndarray | None
+    """What each draw of a row carries into the criterion; see `plan_sampling`."""
     seeds: list[int]
+    """One for each tree."""
+
+    def assemble(self, trees: Iterable[Tree], n_codes: np.ndarray) -> Forest:
+        """The forest of the trees that were grown from the seeds."""
+        bags = tuple(Bag(self.sampler, seed) for seed in self.seeds)
+        return Forest(tuple(trees), bags, self.settings.outputs, n_codes)

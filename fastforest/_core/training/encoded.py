@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest._core.training.coding import code_table
-from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.outputs import Outputs, one_hot
 from fastforest._data import Values, take_rows
 from fastforest._kernels.encoding.ranks import Ranks
 
@@ -52,9 +52,7 @@ def kernel_targets(targets: np.ndarray, outputs: Outputs) -> tuple[np.ndarray, f
         return np.ldexp(targets, -excess) if excess else targets, math.ldexp(1, excess)
     if len(outputs.sizes) == 1:
         return targets, 1.0
-    one_hot = np.zeros((len(targets), outputs.width))
-    np.put_along_axis(one_hot, targets + np.cumsum((0, *outputs.sizes[:-1])), 1, axis=1)
-    return one_hot, 1.0
+    return one_hot(targets, outputs.sizes), 1.0
 
 
 def kernel_weights(weights: np.ndarray | None) -> tuple[np.ndarray | None, float]:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 
+OnTree = Callable[[], object] | None
+
 
 @contextmanager
-def progress_bar(n_trees: int, verbose: int) -> Iterator[Callable[[], None] | None]:
+def progress_bar(n_trees: int, verbose: int) -> Iterator[OnTree]:
     """Gives what to call, from any thread, as each tree is done; or None if not `verbose`."""
     if not verbose:
         yield None

@@ -4,37 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastforest._kernels.base.formats import ABSOLUTE, DEVIANCE, SQUARED
-
-FORMULAS = {
-    "gini": SQUARED,
-    "entropy": DEVIANCE,
-    "log_loss": DEVIANCE,
-    "squared_error": SQUARED,
-    "friedman_mse": SQUARED,
-    "poisson": DEVIANCE,
-    "absolute_error": ABSOLUTE,
-}
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What the values of a leaf mean."""
-
-    formula: int
-    sizes: tuple[int, ...]
-    """The values that each output takes up: its classes, or 1 in regression."""
-    of_classes: bool
-
-    @property
-    def width(self) -> int:
-        return sum(self.sizes)
-
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """The last axis, output by output."""
-        if len(self.sizes) == 1:
-            return [values]
-        return np.split(values, np.cumsum(self.sizes[:-1]), axis=-1)
+from fastforest._core.trees.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False)

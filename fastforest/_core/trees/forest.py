@@ -3,17 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
 from fastforest._core.sampling.sampler import Bag
 from fastforest._core.threads import map_on_threads
-from fastforest._core.training.settings import Outputs
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.statistics import feature_shares
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels import routing
 from fastforest._kernels.analysis.structure import preorder
 
+Method = Literal["mean", "votes", "median"]
+"""How the trees' values are combined."""
 THREAD_NODES = 1 << 12
 """In trees smaller than this, NumPy holds the GIL for most of a pass."""
 
@@ -35,6 +38,21 @@ class Forest:
             trees=tuple(self.trees[index] for index in indices),
             bags=tuple(self.bags[index] for index in indices),
         )
+
+    def grown_on(self, fingerprint: int) -> "Forest":
+        """The trees that were grown on the data with this fingerprint."""
+        own = [k for k, bag in enumerate(self.bags) if bag.sampler.fingerprint == fingerprint]
+        return self if len(own) == len(self.trees) else self.subset(own)
+
+    def combined_tree(self, index: int, method: Method) -> Tree:
+        """A tree whose leaves hold what it adds to a prediction made by `method`."""
+        tree = self.trees[index]
+        return as_votes(tree, self.outputs) if method == "votes" else tree
+
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """For what others work out from the trees alone, and would otherwise do at each call."""
+        return {}
 
     def _router(self, relabel: Callable[[Tree], Tree]) -> "routing.Router":
         return routing.Router(map(relabel, self.trees), self.n_codes, self.outputs.width)

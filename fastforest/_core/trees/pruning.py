@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from fastforest._core.training.settings import Outputs
 from fastforest._core.trees.orders import without_unused_orders
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.statistics import describe
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.structure import worthwhile_splits
@@ -35,7 +35,7 @@ def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
     if exact is not None:
         exact = exact[np.isin(exact["node"], table.sources[splits])]
         exact["node"] = np.searchsorted(table.sources[splits], exact["node"])
-    stored = np.concatenate([leaves, splits]) if outputs.formula == ABSOLUTE else leaves
+    stored = np.concatenate([leaves, splits]) if outputs.criterion == ABSOLUTE else leaves
     values, labels = table.values[stored], None
     if tree.labels is not None:
         mixed = np.count_nonzero(values, axis=1) > 1

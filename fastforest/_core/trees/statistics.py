@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._core.training.settings import Outputs
 from fastforest._core.trees.orders import later_cuts
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.structure import fold_up, preorder
 from fastforest._kernels.base.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
@@ -49,7 +49,7 @@ def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTabl
         kept,
         weights,
         counts,
-        outputs.formula,
+        outputs.criterion,
         outputs.of_classes,
         values,
     )
@@ -98,7 +98,7 @@ def feature_gains(tree: Tree, outputs: Outputs, n_features: int) -> np.ndarray:
 
 def feature_shares(tree: Tree, outputs: Outputs, n_features: int) -> np.ndarray:
     """Each feature's share of the tree's gains, even where a target's square overflows."""
-    if outputs.formula == SQUARED and not outputs.of_classes:
+    if outputs.criterion == SQUARED and not outputs.of_classes:
         exponent = math.frexp(np.abs(tree.values).max())[1]
         tree = tree._replace(values=np.ldexp(tree.values, -exponent), impurities=None)
     gains = feature_gains(tree, outputs, n_features)

@@ -49,6 +49,8 @@ class Tree(NamedTuple):
 
 def narrowed(sizes: np.ndarray) -> np.ndarray:
     """In the smallest type that loses nothing. Most leaves hold a few rows, each drawn whole."""
+    if sizes.dtype.itemsize == 1:
+        return sizes
     largest = sizes.max()
     if largest < 2**32:
         whole = sizes.astype(np.min_scalar_type(int(largest)), copy=False)

@@ -1,9 +1,9 @@
 """Calibrates prediction intervals on out-of-bag rows.
 
 The intervals of a row are nested. From its median they widen through the quantiles a and 1 - a
-to the range of its mates, and then by a margin on both sides. A row's score is how far that must
-go to cover its target: -a up to the range, and then the margin. The coverage asked for picks a
-quantile of the training rows' out-of-bag conformity, as in conformal prediction.
+to the range of its mates, and then by a margin on both sides. A row's conformity score is how far
+that must go to cover its target: -a up to the range, and then the margin. The coverage asked for
+picks a quantile of the training rows' out-of-bag scores, as in conformal prediction.
 """
 
 import warnings
@@ -29,12 +29,12 @@ def conformity_scores(
     groups: np.ndarray | None,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """For each resident, among mates of other groups, in the trees that left it out; or NaN."""
+    """For each training row, among mates of other groups, in the trees that left it out; or NaN."""
     targets, weights, leaves = training
     groups = None if groups is None else groups.take(order)
     n_threads = min(threads_for(len(targets), n_jobs), 1 + len(leaves) // THREAD_TREES)
-    standings = np.zeros((n_threads, len(targets)), OOB_RANK)
-    standings["lowest"] = len(targets) - 1
+    ranks = np.zeros((n_threads, len(targets)), OOB_RANK)
+    ranks["lowest"] = len(targets) - 1
 
     def add(thread: int, tree: int) -> None:
         sampler, seed = forest.bags[tree]
@@ -42,7 +42,7 @@ def conformity_scores(
         in_bag[sampler.held(seed)[0]] = True
         of_tree, n_leaves = leaves[tree].astype(np.int32), len(forest.trees[tree].counts)
         add_oob_ranks(
-            of_tree, n_leaves, in_bag.take(order), targets, weights, groups, standings[thread]
+            of_tree, n_leaves, in_bag.take(order), targets, weights, groups, ranks[thread]
         )
 
     def add_share(thread: int) -> None:
@@ -52,10 +52,10 @@ def conformity_scores(
 
     cancel = Cancel()
     map_on_threads(add_share, range(n_threads), n_threads, cancel if n_threads > 1 else None)
-    n_trees, below, above = (standings[name].sum(axis=0) for name in ("n_trees", "below", "above"))
+    n_trees, below, above = (ranks[name].sum(axis=0) for name in ("n_trees", "below", "above"))
     margins = np.maximum(
-        targets.take(standings["lowest"].min(axis=0)) - targets,
-        targets - targets.take(standings["highest"].max(axis=0)),
+        targets.take(ranks["lowest"].min(axis=0)) - targets,
+        targets - targets.take(ranks["highest"].max(axis=0)),
     )
     levels = np.minimum(below, above) / np.maximum(n_trees, 1)
     return np.where(n_trees > 0, np.where(margins > 0, margins, -levels), np.nan)

@@ -61,13 +61,12 @@ def sort_training_leaves(
 
 
 class Quantiles:
-    """The training, indexed by leaf."""
+    """The training rows, indexed by leaf."""
 
     def __init__(self, forest: Forest, training: TrainingLeaves, n_jobs: int | None) -> None:
         targets, weights, leaves = training
-        if weights is not None:  # another program may have written them unaligned
-            weights = np.require(weights, requirements=["C", "A"])
-        self.forest, self.weights, self.sums = forest, weights, None
+        self.router, self.n_trees = forest.leaves, len(forest.trees)
+        self.weights, self.sums = weights, None
         self.targets = np.append(targets, np.nan)  # for a row without mates
         self.mates = index_mates(forest, leaves, count_threads(n_jobs))
         if weights is not None:
@@ -80,11 +79,10 @@ class Quantiles:
 
     def predict(self, table: Table, levels: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Rows x levels: the lowest target at which the mates' weight reaches each level."""
-        n_trees, router = len(self.forest.trees), self.forest.leaves
 
         def find_leaves(start: int, stop: int) -> np.ndarray:
-            leaves = np.empty((n_trees, stop - start), np.int32)
-            router.find_leaves(table, start, stop, leaves)
+            leaves = np.empty((self.n_trees, stop - start), np.int32)
+            self.router.find_leaves(table, start, stop, leaves)
             return leaves
 
         return self.of_leaves(find_leaves, table.shape[0], levels, n_jobs)
@@ -105,7 +103,7 @@ class Quantiles:
             found = find_quantiles(self.mates, self.weights, self.sums, leaves, ascending)
             results[start:stop, order] = self.targets.take(found)
 
-        for_blocks(fill, n_rows, len(self.forest.trees), n_jobs, BLOCK_SEARCHES // len(levels))
+        for_blocks(fill, n_rows, self.n_trees, n_jobs, BLOCK_SEARCHES // len(levels))
         return results
 
 
@@ -116,7 +114,7 @@ def out_of_bag_quantiles(
     levels: np.ndarray,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Training rows x levels, from the trees that left each out. `rows` are the training'."""
+    """Training rows x levels, from the trees that left each out. `rows` says which they are."""
     sampler = forest.bags[-1].sampler
     bits = InBag(forest.bags, count_threads(n_jobs)).bits(0, sampler.n_rows)
     is_out = ~InBag.unpack(bits, sampler.n_rows).take(rows, axis=1)

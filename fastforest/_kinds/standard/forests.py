@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastforest._estimators.forest_tasks import ForestClassifier, ForestRegressor
-from fastforest._estimators.out_of_bag import Scoring
+from fastforest._core.training.parameters import Scoring
+from fastforest._estimators.supervised_forests import ForestClassifier, ForestRegressor
 
 
 class RandomForestClassifier(ForestClassifier):
@@ -131,8 +131,8 @@ class ExtraTreesClassifier(ForestClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _cuts_at_random(self) -> bool:
-        return True
+    def _ingredients(self) -> dict[str, Any]:
+        return super()._ingredients() | {"splitter": "random"}
 
 
 class ExtraTreesRegressor(ForestRegressor):
@@ -167,5 +167,5 @@ class ExtraTreesRegressor(ForestRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _cuts_at_random(self) -> bool:
-        return True
+    def _ingredients(self) -> dict[str, Any]:
+        return super()._ingredients() | {"splitter": "random"}

@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import fastforest
+from fastforest._core.fitted import as_recipe
 from fastforest._data import Schema
+from fastforest._kinds import KINDS, estimator_class
 from fastforest.cli import leaks, scores, writing
 from fastforest.cli.arguments import PARAMETERS
 from fastforest.cli.commands import show
 from fastforest.cli.commands.tables import open_data
-from fastforest.cli.kinds import KINDS
 from fastforest.cli.messages import counted, quoted, say, say_json
 from fastforest.cli.models import Model
 from fastforest.cli.reading.files import WORKBOOKS
@@ -127,11 +128,10 @@ def _streams(source: Source, options: Namespace) -> bool:
     needs_all_rows = (
         options.tune or options.ignore_case or options.importance not in (None, "impurity")
     )
-    if (
-        needs_all_rows
-        or not KINDS[options.kind].streams
-        or options.max_samples in (None, "balanced")
-    ):
+    kind = estimator_class(next(iter(KINDS[options.kind].estimators.values())))
+    recipe = as_recipe(kind())
+    needs_all_rows = needs_all_rows or recipe.leaf_estimator.needs_all_rows
+    if needs_all_rows or not recipe.is_ensemble or options.max_samples in (None, "balanced"):
         return False
     return isinstance(source, ParquetSource) and source.n_rows * len(source.names) > STREAM_CELLS
 
@@ -192,7 +192,7 @@ def _announce(source: Source, file: TrainingFile, options: Namespace) -> Any:
 
 
 def _build_estimator(task: str, options: Namespace) -> Any:
-    kind = getattr(fastforest, KINDS[options.kind].estimators[task])
+    kind: Any = estimator_class(KINDS[options.kind].estimators[task])
     taken = {*inspect.signature(kind).parameters, *inspect.signature(kind.fit).parameters}
     if task == "regression" and options.class_weight:
         raise ValueError(

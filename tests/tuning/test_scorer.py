@@ -5,7 +5,8 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 from fastforest import RandomForestRegressor, tune
-from fastforest._core.training.settings import Outputs
+from fastforest._core.fitted import as_recipe
+from fastforest._core.trees.outputs import Outputs
 from fastforest._tuning.scorer import OutOfBagPrediction, Scorer
 
 
@@ -20,7 +21,7 @@ def test_a_few_trees_foretell_the_full_forest():
 
 def test_the_standard_error_is_that_of_a_mean_of_paired_differences():
     X, y = np.zeros((4000, 1)), np.zeros(4000)
-    dataset = RandomForestRegressor()._read_examples(X, y, None, None)
+    dataset = as_recipe(RandomForestRegressor()).read(X, y)
     scorer, random = (
         Scorer(lambda _, values: values.mean(), dataset, None),
         np.random.default_rng(0),
