@@ -197,7 +197,7 @@ def test_size_limits(training, monkeypatch):
 def test_only_fitted_models(to_target):
     with pytest.raises(NotFittedError):
         to_target(RandomForestRegressor())
-    with pytest.raises(TypeError, match="got builtins.str"):
+    with pytest.raises(TypeError, match=r"got builtins\.str"):
         to_target("model.forest")
 
 
