@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.joining import join_forests
@@ -15,12 +16,25 @@ from fastforest._estimators.interface import AnyForest, forest_recipe, set_fitte
 CLASSES_SHOWN = 10
 
 
+@documented()
 def merge(models: Iterable[AnyForest]) -> AnyForest:
-    """A new forest with the trees of all `models`, in order. Every tree counts equally.
+    """Joins fitted forests into a new one, in which every tree counts equally.
 
-    The models may have been fitted on different rows, with different category levels and tree
-    sizes. Any other difference is a ValueError that names it. The result has the first model's
-    parameters, and nothing that was measured out of bag.
+    Parameters
+    ----------
+    models : iterable of fitted forests
+        They may differ in their rows, their category levels and the sizes of their trees.
+
+    Returns
+    -------
+    forest
+        With all their trees in order, and the first model's parameters. It has nothing that was
+        measured out of bag.
+
+    Raises
+    ------
+    ValueError
+        If the models differ in another way, such as their classes or columns.
     """
     if hasattr(models, "fit"):  # a forest is iterable too
         raise TypeError("merge takes a list of forests, as in merge([first, second]).")

@@ -3,17 +3,33 @@
 import os
 from typing import Any
 
+from fastforest._core.docstrings import documented
 from fastforest._estimators.persistence import default_parameters, from_document
 from fastforest._kinds import FOLDERS, estimator_class
 from fastforest._storage.checks import FormatError, reporting_damage
 from fastforest._storage.document import read_document
 
 
+@documented()
 def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
-    """The fitted estimator in a model file. No code from the file is run.
+    """Reads a model file, without running any code from it.
 
-    With `mmap`, the trees stay in the file, so processes that load it share one copy.
-    A truncated, altered, foreign or newer file raises ValueError.
+    Parameters
+    ----------
+    path : str or path-like
+        A file that an estimator's `save` or the command line wrote.
+    mmap : bool
+        Whether the trees stay in the file, so that processes that load it share one copy.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, altered, of another kind, or from a newer fastforest.
     """
     subject = f"The file {os.fspath(path)!r}"
     with reporting_damage(subject):

@@ -98,11 +98,25 @@ class Ensemble(Model):
         whole_number(self._count_seeds_used(), SEEDS_USED, 1, 2**62)
 
     def apply(self, X: Any) -> np.ndarray:
-        """Rows x trees: the node of each member's `tree_` that the row ends in."""
+        """Finds the leaf that each row ends in, in every tree.
+
+        Returns
+        -------
+        ndarray of int of shape (n_rows, n_estimators)
+            The leaf's number among the nodes of that tree's `tree_`.
+        """
         return self._node_ids(self._fitted_forest(), X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """Rows x all trees' nodes, 1 where the row passes through; and where each tree starts."""
+        """Marks the nodes that each row passes through, in every tree.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_rows, n_nodes)
+            1 where the row passes through the node. The trees' nodes follow one another.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            The column at which each tree's nodes start, and then their total.
+        """
         return self._paths(X)
 
     @property
@@ -115,12 +129,16 @@ class Ensemble(Model):
 
     @property
     def estimator_(self) -> SingleTree:
+        """The same as `estimator`, on a fitted forest."""
         self._fitted_forest()
         return self.estimator
 
     @property
     def estimators_(self) -> list[SingleTree]:
-        """The trees, built on first use. As in scikit-learn, their classes are positions."""
+        """The fitted trees, built on first use. Their classes are positions in the forest's.
+
+        Assign, slice or extend the list to drop or add trees. A quantile forest refuses that.
+        """
         return Members(self, self._derive("members", self._build_members))
 
     @estimators_.setter
@@ -162,7 +180,7 @@ class Ensemble(Model):
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
-        """The rows drawn for each tree, ascending, with repeats. Drawn again on each use."""
+        """The rows of each tree, ascending, with repeats. They are drawn again on each use."""
         return [np.repeat(*bag.sampler.draw(bag.seed)) for bag in self._fitted_forest().forest.bags]
 
     def __len__(self) -> int:

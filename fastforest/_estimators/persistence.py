@@ -30,8 +30,13 @@ class Persistent:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted model to one file, which `fastforest.load` reads.
 
-        The file is replaced whole or not at all. It holds no code, so a subclass is saved as its
-        fastforest base and a callable `oob_score` as True, each with a warning.
+        The file holds no code, so a subclass is saved as its fastforest base and a callable
+        `oob_score` as True, each with a warning.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. One that exists is replaced whole or not at all.
         """
         self._fitted_forest()
         self._check_parameters()

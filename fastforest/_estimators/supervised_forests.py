@@ -41,7 +41,10 @@ class SupervisedForest(Supervised, Ensemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grows the trees. If it raises, the estimator is left as it was.
 
-        With `groups`, one label a row, whole groups go in or out of each bag.
+        Returns
+        -------
+        self
+            The fitted forest.
         """
         return self._fit(X, y, sample_weight, groups)
 
@@ -108,7 +111,10 @@ class SupervisedForest(Supervised, Ensemble):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Shares of the drop in impurity, or rises in out-of-bag error, as `importance` says."""
+        """How much each feature matters, by the measure that `importance` names.
+
+        A negative measure is given as 0.
+        """
         if (kind := self._measured_importance()) is None:
             return super().feature_importances_
         self._fitted_forest()
@@ -121,7 +127,13 @@ class SupervisedForest(Supervised, Ensemble):
         return np.maximum(importances, 0)
 
     def predict_trees(self, X: Any) -> np.ndarray:
-        """Rows x trees (x outputs, if several): each tree's class or number."""
+        """Gives each tree's own prediction.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators) or (n_rows, n_estimators, n_outputs)
+            Class labels or numbers.
+        """
         fitted = self._fitted_forest()
         forest, table, classes = fitted.forest, fitted.table(X), fitted.classes
         if classes is not None and len(classes) == 1:
@@ -134,7 +146,13 @@ class ForestClassifier(Classifier, SupervisedForest):
     _rules: ClassVar[dict[str, list[Rule]]] = {"max_samples": [*SAMPLES, *SAMPLES_BY_CLASS]}
 
     def predict_votes(self, X: Any) -> Any:
-        """Rows x classes: how many trees vote for each. A list of them for several outputs."""
+        """Counts the trees that vote for each class.
+
+        Returns
+        -------
+        ndarray of int of shape (n_rows, n_classes), or list of them
+            In the order of `classes_`. With several outputs, an array for each.
+        """
         fitted = self._fitted_forest()
         forest = fitted.forest
         votes = sum_values(forest, forest.votes, fitted.table(X), self.n_jobs).astype(np.int64)
@@ -143,7 +161,20 @@ class ForestClassifier(Classifier, SupervisedForest):
 
 class ForestRegressor(Regressor, SupervisedForest):
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The trees' mean or median; with `return_std`, also their standard deviation."""
+        """Predicts the mean or median of the trees, as `aggregation` says.
+
+        Parameters
+        ----------
+        return_std : bool
+            Whether to return the trees' standard deviation too.
+
+        Returns
+        -------
+        y : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        std : ndarray of the same shape
+            Only with `return_std`. It is the spread of the trees, and not a prediction interval.
+        """
         fitted = self._fitted_forest()
         forest, table, answers = fitted.forest, fitted.table(X), fitted.target.answers
         values = answers(predict(forest, table, self._method(), self.n_jobs))

@@ -55,14 +55,26 @@ class Classifier(ClassifierMixin, Supervised):
         return super()._ingredients() | {"target": Classes(warns_on_column=self._is_ensemble)}
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row; a tie goes to the first in `classes_`."""
+        """Predicts each row's likeliest class. A tie goes to the first in `classes_`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The class labels.
+        """
         fitted, shares = self._fitted_forest(), self.predict_proba(X)
         if fitted is not self._fitted:  # refitted meanwhile, so the classes may not be theirs
             return self.__fastforest_fitted__().predict(X)
         return fitted.target.answers(np.hstack(shares) if type(shares) is list else shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy."""
+        """Measures the accuracy of `predict`.
+
+        Returns
+        -------
+        float
+            The share of rows that are predicted rightly, in all their outputs.
+        """
         labels = self.predict(X)
         if sample_weight is None and _is_plain_target(y, labels, "iub"):
             return float(np.count_nonzero(labels == y) / len(y))
@@ -71,13 +83,25 @@ class Classifier(ClassifierMixin, Supervised):
         return accuracy_score(y, labels, sample_weight=sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
-        """Rows x classes, or a list of them for several outputs."""
+        """Predicts the probability of each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or list of them
+            In the order of `classes_`. With several outputs, an array for each.
+        """
         fitted = self._fitted_forest()
         shares = predict(fitted.forest, fitted.table(X), self._method(), self.n_jobs)
         return shares if fitted.target.n_outputs == 1 else fitted.outputs.split(shares)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`."""
+        """Predicts the natural logarithm of each class's probability.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or list of them
+            As from `predict_proba`, with -inf for a probability of 0.
+        """
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
@@ -118,7 +142,13 @@ class Regressor(RegressorMixin, Supervised):
         return fitted.target.answers(values)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the outputs."""
+        """Measures the coefficient of determination of `predict`.
+
+        Returns
+        -------
+        float
+            R², averaged over the outputs: 1 if perfect, and 0 if no better than the mean of y.
+        """
         values = self.predict(X)
         if sample_weight is None and _is_plain_target(y, values, "iuf"):
             with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastforest._core.docstrings import CLASSIFIER, REGRESSOR, TREE, documented
 from fastforest._core.prediction.dependence import traversed_dependence
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.rules import CLASS_WEIGHTS, Rule, one_of
@@ -46,43 +47,86 @@ class SingleTree(Supervised, metaclass=ABCMeta):
         return super().__new__(cls)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grows the tree. If it raises, the estimator is left as it was."""
+        """Grows the tree. If it raises, the estimator is left as it was.
+
+        Returns
+        -------
+        self
+            The fitted tree.
+        """
         recipe = self.__fastforest_recipe__()
         dataset, seeds = recipe.read(X, y, sample_weight), [draw_seed(self.random_state)]
         return self._set_fitted(train(dataset, recipe, seeds, LocalExecutor(self.n_jobs)))
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The node of `tree_` that each row ends in."""
+        """Finds the leaf that each row ends in.
+
+        Returns
+        -------
+        ndarray of int of shape (n_rows,)
+            The leaf's number among the nodes of `tree_`.
+        """
         return self._node_ids(self._fitted_forest(), X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
-        """Rows x nodes of `tree_`: 1 where the row passes through."""
+        """Marks the nodes that each row passes through.
+
+        Returns
+        -------
+        sparse matrix of shape (n_rows, n_nodes)
+            1 where the row passes through that node of `tree_`.
+        """
         return self._paths(X)[0]
 
     @property
     def tree_(self) -> TreeView:
-        """The nodes as scikit-learn's arrays."""
+        """The nodes as read-only arrays with scikit-learn's names, such as `children_left`.
+
+        On a category, `threshold` cuts an order of the levels; `export.to_text` shows the levels.
+        """
         return self._derive("tree", lambda fitted: fitted.tree_view(0))
 
     @property
     def max_features_(self) -> int:
+        """The number of features that `max_features` comes to."""
         return count_features(self.max_features, self._fitted_forest().schema.n_columns)
 
     def get_depth(self) -> int:
+        """Gives the depth of the tree.
+
+        Returns
+        -------
+        int
+            The most splits on the way from the root to a leaf.
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """Counts the leaves of the tree.
+
+        Returns
+        -------
+        int
+            One more than the number of splits.
+        """
         return len(self._fitted_forest().forest.trees[0].counts)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which the tree shrinks, and its leaves' `impurities` at each."""
+        """Grows an unpruned copy of the tree, and finds each `ccp_alpha` at which it would shrink.
+
+        Returns
+        -------
+        sklearn.utils.Bunch
+            The ascending `ccp_alphas`, and in `impurities` the leaves' total impurity at each.
+        """
         forest = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._fitted.forest
         alphas, impurities = pruning_path(forest.trees[0], forest.outputs)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
+@documented(CLASSIFIER, TREE)
 class DecisionTreeClassifier(Classifier, SingleTree):
-    """One classification tree with exact splits. Parameters are as in `RandomForestClassifier`."""
+    """One classification tree with exact splits, grown on all rows."""
 
     _rules: ClassVar[dict[str, list[Rule]]] = {"class_weight": [one_of("balanced"), *CLASS_WEIGHTS]}
     __metadata_request__predict_proba = NOT_METADATA
@@ -109,16 +153,15 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         self._keep_parameters(locals())
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The likeliest class of each row; a tie goes to the first in `classes_`."""
         return super().predict(X)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Rows x classes, or a list of them for several outputs."""
         return super().predict_proba(X)
 
 
+@documented(REGRESSOR, TREE)
 class DecisionTreeRegressor(Regressor, SingleTree):
-    """One regression tree with exact splits. Parameters are as in `RandomForestRegressor`."""
+    """One regression tree with exact splits, grown on all rows."""
 
     def __init__(
         self,
@@ -141,7 +184,13 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         self._keep_parameters(locals())
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
-        """One number a row, or rows x outputs."""
+        """Predicts the value of the leaf that each row ends in.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        """
         return super().predict(X)
 
     def _compute_partial_dependence_recursion(

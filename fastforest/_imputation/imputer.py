@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastforest._core.docstrings import ESTIMATOR, documented
 from fastforest._core.fitted import as_fitted
 from fastforest._core.prediction.aggregation import kernel_table
 from fastforest._core.rules import BOOL, RULES, Rule, check_parameter
@@ -96,6 +97,7 @@ class Imputation:
         return is_unknown
 
 
+@documented(ESTIMATOR)
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills each column's gaps with a random forest that predicts it from the other columns.
 
@@ -108,32 +110,16 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The trees in each column's forest.
-    max_iter : int, default=3
+    n_estimators : int
+        The number of trees in each column's forest.
+    max_iter : int
         How often each column with gaps takes its turn.
-    max_features : int, float, {"sqrt", "log2"} or None, default=0.5
-        The columns that a split chooses from.
-    min_samples_leaf : int or float, default=1
-        The fewest rows in a leaf. Larger leaves make a smaller imputer.
-    max_depth : int, optional
-        The most splits from the root to a leaf.
-    skip_complete : bool, default=False
+    skip_complete : bool
         Whether a column with no gap in training goes without a forest. That saves time, and its
         gaps in new rows then get its median or commonest level.
-    categorical_features : "from_dtype", list of names or indices, mask or None
-        The columns that are unordered categories. The default takes text and categorical columns.
-    n_jobs : int, optional
-        The threads. None uses every core. It never changes a result.
-    random_state : int or NumPy generator, optional
-        Makes the fit repeatable. `transform` is not random.
 
     Attributes
     ----------
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of str
-        Their names, if X was a frame whose names are all text.
     n_iter_ : int
         The rounds that `fit` took: 1 if at most one column had gaps, and otherwise `max_iter`.
     """
@@ -166,12 +152,15 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : frame or array of shape (n_rows, n_columns)
-        y : ignored
+        X : frame or array-like of shape (n_rows, n_features)
+            The training rows, with or without gaps.
+        y : object
+            Ignored. A `Pipeline` passes it.
 
         Returns
         -------
         self
+            The fitted imputer.
         """
         rules = RULES | OWN_RULES
         for name in (*FOREST_PARAMETERS, *OWN_RULES, "random_state"):
@@ -240,12 +229,12 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : frame or array of shape (n_rows, n_columns)
-            A frame's columns are found by name.
+        X : frame or array-like of shape (n_rows, n_features)
+            The rows to fill. A frame's columns are found by name.
 
         Returns
         -------
-        frame or array
+        frame or ndarray
             A copy of the columns seen in `fit`, in their order. Only the gaps have changed.
         """
         check_is_fitted(self)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import as_fitted, as_recipe
 from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.training.bags import draws_by_class
@@ -25,6 +26,7 @@ from fastforest._tuning.scorer import BRIER, Scorer
 from fastforest._tuning.search import Search
 
 
+@documented()
 def tune(
     estimator: AnyForest,
     X: Any,
@@ -35,29 +37,31 @@ def tune(
     time_budget: float | None = None,
     sample_weight: Any = None,
 ) -> AnyForest:
-    """A clone of `estimator`, fitted with the best settings found by out-of-bag score.
+    """Chooses `max_features`, `min_samples_leaf` and `max_samples` by out-of-bag score.
 
     The search starts from the estimator's own settings, and keeps them unless others do better
-    by more than noise. It costs under five fits of 100 trees.
+    by more than noise. It costs about four fits of 100 trees, and then the final fit.
 
     Parameters
     ----------
     estimator : forest
-        Any of fastforest's. A `max_samples` by class is kept as it is.
-    X, y : the training data
-    scoring : str, scorer or callable, optional
-        As `oob_score`: a scorer, its name, or a metric of (targets, predictions) for which higher
-        is better. By default the one that the estimator's `oob_score` names. Otherwise R2, or the
-        Brier score with the classes weighted as in training.
-    groups, sample_weight : arrays of shape (n_rows,), optional
-        As in `fit`. Weights also count in the score.
-    time_budget : float, optional
-        Seconds for the whole call. It cuts the search short, but never the final fit.
+        A classification or regression forest, which is left as it is. A `max_samples` by class is
+        kept.
+    scoring : str, callable or None
+        As for `oob_score`: a scorer, its name, or a metric of (targets, predictions) for which
+        higher is better. None takes the one that the estimator's `oob_score` names, or else R², or
+        the Brier score with the classes weighted as in training.
+    time_budget : float or None
+        Seconds for the whole call. It cuts the search short, but one trial and the final fit
+        always run.
+    sample_weight : array-like of shape (n_rows,) or None
+        How much each row counts, in the fits and in the score.
 
     Returns
     -------
     forest
-        It also has `best_params_`, and `trials_`: a dict for each setting, the chosen one first.
+        A clone of `estimator`, fitted with the best settings. Those are in its `best_params_`, and
+        its `trials_` has a dict for each setting that was tried, the chosen one first.
     """
     started = time.perf_counter()
     if not isinstance(estimator, Ensemble):

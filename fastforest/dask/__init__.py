@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
+from fastforest._core.docstrings import documented
 from fastforest._estimators.interface import AnyForest, fit_dataset, forest_recipe
 from fastforest._streaming.fitting import fit_in_parts
 from fastforest._streaming.summary import Batch
@@ -22,6 +23,7 @@ from fastforest.dask._predicting import predict, predict_proba
 __all__ = ["fit", "predict", "predict_proba"]
 
 
+@documented()
 def fit(
     estimator: AnyForest,
     X: Any,
@@ -31,11 +33,23 @@ def fit(
     *,
     client: distributed.Client | None = None,
 ) -> AnyForest:
-    """Fits `estimator` on the cluster of `client`, or of the current one, and returns it.
+    """Fits a forest on a Dask cluster. The trees are those of a local fit.
 
-    An X in memory is sent once to each worker. A Dask array or frame stays in its partitions,
-    and each tree draws `max_samples` rows from all of them; None means a million at most.
-    Either way the trees are those of a local fit. If it raises, the estimator is left as it was.
+    Parameters
+    ----------
+    estimator : forest
+        It is fitted in place. If the fit raises, it is left as it was.
+    X : Dask array or frame, or a table in memory
+        The rows. A table in memory is sent once to each worker. A Dask collection stays in its
+        partitions, and each tree draws `max_samples` rows from all of them; None then means a
+        million at most. The other arguments may be partitioned in any way, or be in memory.
+    client : distributed.Client or None
+        The cluster's client. None takes the current one.
+
+    Returns
+    -------
+    forest
+        `estimator`, as an ordinary fitted model.
     """
     recipe = forest_recipe(estimator, "fastforest.dask.fit")
     cluster = Cluster(client or distributed.get_client())

@@ -7,20 +7,35 @@ import dask.array
 import numpy as np
 from dask import delayed, is_dask_collection
 
+from fastforest._core.docstrings import DASK_ROWS, documented
 from fastforest._core.fitted import FittedForest, as_predictive
 from fastforest._data.selection import check_width, match_columns
 from fastforest._data.table import as_table
 from fastforest.dask._partitioning import by_rows, new_key
 
 
+@documented(DASK_ROWS)
 def predict(model: Any, X: Any) -> dask.array.Array:
-    """`model.predict` of a Dask array or frame, as a Dask array with a chunk a partition."""
+    """Predicts the rows of a Dask array or frame, lazily.
+
+    Returns
+    -------
+    dask.array.Array
+        What `model.predict` gives, with a chunk for each partition of X.
+    """
     fitted = as_predictive(model, "fastforest.dask.predict")
     return _map_rows(_Prediction(fitted, gives_answers=True), _checked(fitted, X))
 
 
+@documented(DASK_ROWS)
 def predict_proba(model: Any, X: Any) -> dask.array.Array | list[dask.array.Array]:
-    """Rows x classes as a Dask array, or a list of them for several outputs."""
+    """Predicts a classifier's probabilities for a Dask array or frame, lazily.
+
+    Returns
+    -------
+    dask.array.Array of shape (n_rows, n_classes), or list of them
+        With a chunk for each partition of X. With several outputs, an array for each.
+    """
     fitted = as_predictive(model, "fastforest.dask.predict_proba")
     if fitted.classes is None:
         raise TypeError(f"predict_proba needs a classifier, not a {fitted.recipe.name}.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.docstrings import PARTIAL_DEPENDENCE, documented
 from fastforest._core.fitted import as_predictive
 from fastforest._core.prediction.aggregation import kernel_table
 from fastforest._data import Columns, Values, n_rows, take_rows
@@ -50,26 +51,16 @@ def spread_rows(count: int, max_rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
+@documented(PARTIAL_DEPENDENCE)
 def partial_dependence(
     model: Any, X: Any, feature: Any, *, grid_size: int = 40, max_rows: int = 2_000
 ) -> Dependence:
-    """The mean prediction when every row is given the same value of one column.
-
-    Parameters
-    ----------
-    model : fitted forest or tree
-    X : any rows
-    feature : str or int
-        The column's name or position.
-    grid_size : int, default=40
-        The most values. A column with more gets quantiles or, for a category, its commonest
-        levels. A value that fills much of the column, such as 0, takes only one of them.
-    max_rows : int, default=2000
-        The mean is over a fixed sample of this many rows. The grid comes from all of them.
+    """Averages the predictions when every row is given the same value of one column.
 
     Returns
     -------
     Dependence
+        The values that were tried, and the mean prediction at each.
     """
     fitted = as_predictive(model, "partial_dependence")
     values, schema = fitted.read(X), fitted.schema

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import as_fitted
 from fastforest._core.importance.error_rises import error_rises
 from fastforest._core.importance.permutation import Permuter
@@ -51,12 +52,9 @@ class Importances:
     def _order(self) -> np.ndarray:
         return np.argsort(-self.mean, kind="stable")
 
+    @documented()
     def to_frame(self, backend: str = "pandas") -> Any:
-        """The result as a table, with the most important first.
-
-        Parameters
-        ----------
-        backend : {"pandas", "polars", "pyarrow"}, default="pandas"
+        """Gives the result as a table, with the most important first.
 
         Returns
         -------
@@ -67,6 +65,7 @@ class Importances:
         return as_frame(self.names, columns, self._order, backend)
 
 
+@documented(TRAINING_DATA)
 def oob_importance(
     model: Any,
     X: Any,
@@ -76,25 +75,22 @@ def oob_importance(
     scoring: Scoring | None = None,
     sample_weight: Any = None,
 ) -> Importances:
-    """Breiman's permutation importance, from the training data.
+    """Measures Breiman's permutation importance on the rows that each tree left out.
 
     Parameters
     ----------
-    model : fitted forest
-    X, y : the training data, in its order
-    groups : dict of lists, or list of lists, optional
-        Columns, by name or position, that are permuted together.
-    scoring : str, scorer or callable, optional
+    groups : dict of lists, list of lists, or None
+        Sets of columns, by name or position, that are permuted together.
+    scoring : str, callable or None
         As the `oob_score` parameter: importance is then the drop in that score of the forest's
-        out-of-bag predictions, or the rise if the function is a loss. By default it is the rise in
+        out-of-bag predictions, or the rise if the function is a loss. With None it is the rise in
         the trees' squared error, or in half their Brier score, with classes weighted as they were
         in training.
-    sample_weight : array of shape (n_rows,), optional
-        How much each row counts. The default is the weights that `fit` was given.
 
     Returns
     -------
     Importances
+        A mean and a standard error for each column or group.
     """
     if scoring is not None:
         check_parameter("oob_importance", "scoring", scoring, RULES["oob_score"])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table, median
@@ -79,19 +80,11 @@ def _shows_weights(fitted: FittedForest, forest: Forest, targets: np.ndarray) ->
     return len(np.unique(np.c_[codes, sampler.chances], axis=0)) > len(np.unique(codes, axis=0))
 
 
+@documented(TRAINING_DATA)
 def oob_curve(
     model: Any, X: Any, y: Any, scoring: Scoring | None = None, *, sample_weight: Any = None
 ) -> np.ndarray:
-    """The out-of-bag score of the first tree, of the first two, and so on.
-
-    Parameters
-    ----------
-    model : fitted forest
-    X, y : the training data, in its order
-    scoring : str, scorer or callable, optional
-        As the `oob_score` parameter. The default is the model's, or else accuracy or R2.
-    sample_weight : array of shape (n_rows,), optional
-        How much each row counts. The default is the weights that `fit` was given.
+    """Scores the first tree out of bag, then the first two, and so on.
 
     Returns
     -------

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.leaves.mates import index_mates
@@ -59,11 +60,20 @@ def nearest(
     return result[np.argsort(query_order)].sorted_indices()
 
 
+@documented()
 def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> sparse.csr_array:
-    """Rows x rows, sparse: each row's proximity to the `top_k` others that are nearest to it.
+    """Finds each row's nearest neighbours, by the share of trees in which they share a leaf.
 
-    A row is not its own neighbour, and has fewer if fewer share a leaf with it. With `reference`,
-    such as the training rows, the neighbours are found there: the result is X x reference.
+    Parameters
+    ----------
+    reference : frame, array-like, sparse matrix or None
+        The rows among which to look, such as the training rows. With None they are the other
+        rows of X.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (n_rows, n_rows) or (n_rows, n_reference_rows)
+        Each row's `top_k` largest proximities, or fewer if fewer rows share a leaf with it.
     """
     fitted = as_fitted(model)
     top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)
@@ -72,22 +82,16 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
     return nearest(fitted.forest, fitted.n_jobs, fitted.leaves(reference), top_k, leaves)
 
 
+@documented(TRAINING_DATA)
 def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_array:
-    """The proximities of the training rows, each pair's from the trees that left both out.
+    """Finds the training rows' nearest neighbours, each pair by the trees that left both out.
 
     A tree parts the rows that it was grown on by their targets, so their plain proximities show
     the classes apart even in noise. These do not.
 
-    Parameters
-    ----------
-    model : fitted forest
-    X, y : the training data, in its order
-    top_k : int, default=10
-        The most neighbours that a row gets.
-
     Returns
     -------
-    csr_array of shape (n_rows, n_rows)
+    scipy.sparse.csr_array of shape (n_rows, n_rows)
         Each row's largest proximities to other rows. A row of weight zero has none.
     """
     fitted, top_k = as_fitted(model), check_count("top_k", top_k)
@@ -99,10 +103,14 @@ def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_arr
     return nearest(forest, fitted.n_jobs, leaves, top_k)
 
 
+@documented()
 def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
-    """Rows x 2: the classical scaling of all proximities, in which rows that are near lie close.
+    """Places the rows in a plane, by classical scaling of their proximities.
 
-    The squared distance between two rows stands for 2 (1 - their proximity).
+    Returns
+    -------
+    ndarray of shape (n_rows, 2)
+        The squared distance between two rows approximates 2 (1 - their proximity).
     """
     fitted = as_fitted(model)
     return scale_leaves(fitted, fitted.leaves(X))
@@ -129,12 +137,23 @@ def scale_leaves(fitted: FittedForest, leaves: np.ndarray) -> np.ndarray:
     return (axes * np.sqrt(np.maximum(sizes - 1, 0)))[:, ::-1]
 
 
+@documented()
 def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.ndarray:
-    """Breiman's measure of how far each row is from the others of its class. Over 10 is suspect.
+    """Scores how far each row is from the others of its class, by Breiman's measure.
 
-    It is 1 / the sum of squared proximities to the row itself and its `top_k` nearest in the class,
-    less the class's median, over the mean absolute deviation from that median. Classes are `y`, or
-    else the predicted ones. In regression all rows are one class, and `y` is not used.
+    That is 1 / the sum of the row's squared proximities to itself and its `top_k` nearest in the
+    class, less the class's median, over the mean absolute deviation from that median.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs), or None
+        The rows' classes. None takes the predicted ones. In regression all rows are one class,
+        and y is not used.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        About 0 for a typical row. Over 10 is suspect.
     """
     fitted = as_fitted(model)
     top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)

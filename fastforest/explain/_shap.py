@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import as_predictive
 from fastforest._core.importance.loss_weights import root_values
 from fastforest._core.importance.permutation import open_reader
@@ -51,17 +52,22 @@ class TreeShape(NamedTuple):
     mean: np.ndarray
 
 
+@documented()
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues:
-    """`base_values + values.sum(axis=1)` is the prediction, or each class's probability.
+    """Shapley values: `base_values + values.sum(axis=1)` is `predict` or `predict_proba`.
 
     Attributes
     ----------
-    values : ndarray
-        Rows x features, and x classes or outputs if there are several.
-    base_values : ndarray
+    values : ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_output_names)
+        How far each feature moved each prediction. A regressor of one output has no last axis.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_output_names)
         The mean prediction over the trees' training rows, repeated for each row.
-    feature_names, output_names : list of str
+    feature_names : list of str
+        The model's columns.
+    output_names : list of str
+        The classes or outputs.
+    data : ndarray of shape (n_rows, n_features)
     """
 
     values: np.ndarray
@@ -78,7 +84,7 @@ class ShapValues:
 
     @property
     def data(self) -> np.ndarray:
-        """Rows x features as floats, with NaN for a gap.
+        """The rows as floats, with NaN for a gap.
 
         A time is in microseconds, and a level is its position among the levels of these rows.
         """
@@ -92,7 +98,7 @@ class ShapValues:
         return data
 
     def to_shap(self) -> Any:
-        """What the functions in `shap.plots` take.
+        """Converts the values to what the functions in `shap.plots` take.
 
         Returns
         -------
@@ -122,11 +128,22 @@ class ShapValues:
         )
 
 
+@documented()
 def shap_values(model: Any, X: Any) -> ShapValues:
-    """Each feature's Shapley value in each row's prediction, for a forest or a single tree.
+    """Gives each feature's exact Shapley value in each row's prediction.
 
     A feature that is left out follows both sides of its splits, as the training weight did. This
     is `shap.TreeExplainer`'s "tree_path_dependent". Classifiers explain `predict_proba`.
+
+    Returns
+    -------
+    ShapValues
+        The values, and the base that they add to.
+
+    Raises
+    ------
+    ValueError
+        With `aggregation="median"`, which is no sum over the trees.
     """
     fitted = as_predictive(model, "shap_values")
     rows, method = fitted.read(X), fitted.method

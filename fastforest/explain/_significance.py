@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest, as_fitted, as_recipe
 from fastforest._core.importance.corrected import shares_with_shadows
 from fastforest._core.rules import RULES, check_parameter
@@ -53,12 +54,9 @@ class ImportanceTest:
     def _order(self) -> np.ndarray:
         return np.lexsort((-self.importance, self.p_values))
 
+    @documented()
     def to_frame(self, backend: str = "pandas") -> Any:
-        """The result as a table, with the lowest p-value first.
-
-        Parameters
-        ----------
-        backend : {"pandas", "polars", "pyarrow"}, default="pandas"
+        """Gives the result as a table, with the lowest p-value first.
 
         Returns
         -------
@@ -74,6 +72,7 @@ class ImportanceTest:
         return as_frame(self.names, columns, self._order, backend)
 
 
+@documented()
 def importance_test(
     model: Any,
     X: Any,
@@ -85,7 +84,7 @@ def importance_test(
     row_groups: Any = None,
     random_state: Any = None,
 ) -> ImportanceTest:
-    """A permutation test of each column's impurity importance.
+    """Tests each column's impurity importance against that of shuffled copies.
 
     Forests with the model's parameters are grown on X beside a copy whose rows are shuffled. The
     copies of a column show what it would gain by chance, with its own number of values, its
@@ -95,23 +94,25 @@ def importance_test(
     ----------
     model : forest
         Fitted or not. It is left as it is.
-    X, y : the data to test on, usually the training data
-    groups : dict of lists, or list of lists, optional
-        Columns, by name or position, that are tested together.
-    n_permutations : int, default=50
-        Each takes about as long as a fit. No adjusted p-value of a lone finding is much below
-        1 / `n_permutations`.
-    sample_weight : array of shape (n_rows,), optional
-        As in `fit`. The default is the weights that a model fitted on X and y was given.
-    row_groups : array of shape (n_rows,), optional
+    X : frame, array-like or sparse matrix of shape (n_rows, n_features)
+        The rows to test on, usually the training rows.
+    groups : dict of lists, list of lists, or None
+        Sets of columns, by name or position, that are tested together.
+    n_permutations : int
+        The number of forests. Each takes about as long as a fit. No adjusted p-value of a lone
+        finding is much below 1 / `n_permutations`.
+    sample_weight : array-like of shape (n_rows,) or None
+        As in `fit`. None takes the weights that a model fitted on X and y was given.
+    row_groups : array-like of shape (n_rows,) or None
         As `groups` in `fit`: rows that are not independent, such as one patient's. They are
-        shuffled together. The default is the groups that a fitted model was given.
-    random_state : int or NumPy generator, optional
-        The default is the model's.
+        shuffled together. None takes the groups that a fitted model was given.
+    random_state : int, numpy.random.RandomState, numpy.random.Generator or None
+        The source of the shuffles and the forests' draws. None takes the model's.
 
     Returns
     -------
     ImportanceTest
+        An importance and p-values for each column or group.
     """
     recipe = as_recipe(model)
     recipe.require_target("importance_test")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import as_fitted
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.orders import listed_codes, split_orders
@@ -14,11 +15,23 @@ from fastforest._core.trees.tree import Tree
 from fastforest._data import Columns, Schema
 
 
+@documented()
 def encode(model: Any, X: Any, dtype: Any = np.float64) -> np.ndarray:
-    """X as the matrix that the ONNX and treelite exports take, with NaN for missing values.
+    """Turns a table into the matrix that the ONNX and treelite exports take.
 
     Numbers are themselves, also as levels of an unordered category. Other levels are their
-    positions, and an unseen one is negative. Dates and durations are microseconds.
+    positions, and an unseen one is negative, or NaN in an ordered category. Dates and durations
+    are microseconds.
+
+    Parameters
+    ----------
+    dtype : numpy.float32 or numpy.float64
+        The type of the result. For ONNX, that of the graph's input.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_features)
+        The training columns in their order, with NaN for missing values.
     """
     schema = as_fitted(model).schema
     matrix = _read_matrix(schema, X)

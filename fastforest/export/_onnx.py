@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
 from fastforest.export._columns import LaterOrder, TreeColumns, level_numbers
@@ -89,11 +90,20 @@ class Graph:
         )
 
 
+@documented()
 def to_onnx(model: Any, *, dtype: Any = None) -> Any:
-    """An `onnx.ModelProto` whose one input, "X", is the matrix from `encode`.
+    """Converts a model to an ONNX graph. It needs the `export` extra.
 
-    That is of `dtype`: by default float32, or float64 if a column needs it. The outputs are
-    "prediction", or "label" and "probabilities", numbered if a classifier has several.
+    Parameters
+    ----------
+    dtype : numpy.float32, numpy.float64 or None
+        The type of the graph's input. None is float32, or float64 if a column needs it.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its one input, "X", is the matrix from `encode`. Its outputs are "prediction", or "label"
+        and "probabilities", which are numbered if a classifier has several outputs.
     """
     fitted, graph = exportable(model, "ONNX", takes_medians=True), Graph()
     refuse_beyond_float64(fitted, "ONNX")

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.tree_view import UNDEFINED, TreeView
 from fastforest._core.training.bags import draws_by_class
@@ -28,12 +29,21 @@ OWN_PARAMETERS = {"categorical_features", "monotonic_cst", "oob_score", "verbose
 """Not passed on: they take other values there, or speak of a fit that it has not made."""
 
 
+@documented()
 def to_sklearn(model: Any, *, check_precision: bool = True) -> Any:
-    """The scikit-learn estimator of the same name, fitted.
+    """Converts a model to the scikit-learn estimator of the same name.
 
-    With categories or dates it is the last step of a Pipeline, whose first step reads the table.
-    scikit-learn rounds its input to float32. A column that needs more is an error, unless
-    `check_precision` is False.
+    Parameters
+    ----------
+    check_precision : bool
+        Whether to refuse a column that is split more finely than float32, to which scikit-learn
+        rounds its input.
+
+    Returns
+    -------
+    estimator or sklearn.pipeline.Pipeline
+        Fitted. With categories or dates it is the last step of a pipeline, whose first step reads
+        the table.
     """
     fitted = exportable(model, "scikit-learn")
     if check_precision and (name := column_beyond_float32(fitted)) is not None:

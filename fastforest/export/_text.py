@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
 from fastforest._kernels.analysis.structure import preorder
@@ -20,8 +21,20 @@ SHOWN_CLASSES = 5
 """The likeliest ones in a leaf."""
 
 
+@documented()
 def to_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
-    """The rules of one tree, with column and level names. `max_depth` cuts deep branches short."""
+    """Writes the rules of one tree, with the names of columns and levels.
+
+    Parameters
+    ----------
+    max_depth : int or None
+        Branches below this depth are cut short. None shows all.
+
+    Returns
+    -------
+    str
+        Nested `if` and `else` lines, with each leaf's answer and its number of training rows.
+    """
     fitted = as_fitted(model)
     if not isinstance(tree, Integral) or not -fitted.n_trees <= tree < fitted.n_trees:
         raise ValueError(f"tree must be an int from 0 to {fitted.n_trees - 1}. Got {tree!r}.")

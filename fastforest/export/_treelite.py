@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.trees.orders import among_all_codes
@@ -30,8 +31,15 @@ MAX_LISTED_LEVELS = 2**28
 """A gigabyte, of which treelite makes two more copies while it reads."""
 
 
+@documented()
 def to_treelite(model: Any) -> Any:
-    """A `treelite.Model` that takes the matrix from `encode`, and gives values or probabilities."""
+    """Converts a model to treelite's form. It needs the `export` extra.
+
+    Returns
+    -------
+    treelite.Model
+        It takes the matrix from `encode`, and gives values or probabilities.
+    """
     fitted = exportable(model, "treelite")
     treelite = import_target("treelite")
     refuse_beyond_float64(fitted, "treelite")

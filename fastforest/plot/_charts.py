@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastforest import explain
+from fastforest._core.docstrings import PARTIAL_DEPENDENCE, TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.labels import score_name, shorten
 from fastforest._data import read_labels, read_targets
@@ -31,6 +32,7 @@ IMPORTANCE_LABELS = {
 SCORE_LABEL = "Loss of out-of-bag score when permuted"
 
 
+@documented(TRAINING_DATA)
 def importances(
     source: Any,
     X: Any = None,
@@ -40,21 +42,20 @@ def importances(
     sample_weight: Any = None,
     ax: Any = None,
 ) -> Any:
-    """The largest importances as bars, with error bars of two standard errors.
+    """Draws the largest importances as bars, with error bars of two standard errors.
 
     Parameters
     ----------
-    source : result of `explain.oob_importance`, or fitted model
-        A model without its training data shows its `feature_importances_`, with no error bars.
-    X, y, sample_weight
-        For a model, as in `explain.oob_importance`.
-    top : int, default=20
+    source : Importances or fitted model
+        A result of `explain.oob_importance`, or a model to measure with it. A model without X
+        and y shows its `feature_importances_`, with no error bars.
+    top : int
         The most bars.
-    ax : matplotlib Axes, optional
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     top = check_count("top", top)
     if X is not None or y is not None:
@@ -77,6 +78,7 @@ def importances(
     return ax
 
 
+@documented(TRAINING_DATA)
 def oob_curve(
     source: Any,
     X: Any = None,
@@ -86,18 +88,17 @@ def oob_curve(
     sample_weight: Any = None,
     ax: Any = None,
 ) -> Any:
-    """The out-of-bag score against the number of trees.
+    """Draws the out-of-bag score against the number of trees.
 
     Parameters
     ----------
-    source : result of `explain.oob_curve`, or fitted model
-    X, y, scoring, sample_weight
-        For a model, as in `explain.oob_curve`.
-    ax : matplotlib Axes, optional
+    source : ndarray or fitted forest
+        A result of `explain.oob_curve`, or a model to measure with it, which needs X and y.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     name = scoring if isinstance(scoring, str) else "score"
     if hasattr(source, "fit"):
@@ -120,6 +121,7 @@ def oob_curve(
     return ax
 
 
+@documented(PARTIAL_DEPENDENCE)
 def partial_dependence(
     model: Any,
     X: Any,
@@ -130,21 +132,21 @@ def partial_dependence(
     max_rows: int = 2_000,
     ax: Any = None,
 ) -> Any:
-    """The mean prediction against one column. Gaps show as a dashed line, or as one more level.
+    """Draws the mean prediction against one column.
+
+    Gaps show as a dashed line, or as one more level.
 
     Parameters
     ----------
-    model, X, feature, grid_size, max_rows
-        As in `explain.partial_dependence`.
-    target : label, str or list of them, optional
+    target : label, str, list of them, or None
         The classes or outputs to show: a class's label, a regression output's position, or one of
-        the result's `output_names`. By default two classes show the second, and of more than ten,
+        `Dependence.output_names`. With None, two classes show the second, and of more than ten,
         those that move most show.
-    ax : matplotlib Axes, optional
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     fitted = as_fitted(model)
     shown = None if target is None else _find_targets(fitted, target)
@@ -208,12 +210,23 @@ def _find_targets(fitted: FittedForest, target: Any) -> np.ndarray:
     return np.array([(labels if each in labels else names).index(each) for each in targets])
 
 
+@documented()
 def proximity_map(
     model: Any, X: Any, y: Any = None, *, max_rows: int = 5_000, ax: Any = None
 ) -> Any:
-    """The rows as points that lie close if they often share a leaf; at most `max_rows` are drawn.
+    """Draws the rows as points that lie close if they often share a leaf.
 
-    Colours are `y`, or else the predictions; with several outputs, the first.
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs), or None
+        What colours the points: with several outputs, the first. None takes the predictions.
+    max_rows : int
+        The most rows to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     fitted = as_fitted(model)
     leaves = fitted.leaves(X)

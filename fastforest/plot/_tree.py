@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest._core.docstrings import documented
 from fastforest._core.fitted import as_fitted
 from fastforest._core.labels import shorten
 from fastforest.explain._inputs import check_count
@@ -30,8 +31,20 @@ class Box(NamedTuple):
     question: str | None
 
 
+@documented()
 def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
-    """One tree's tests and answers, down to `max_depth`. A dashed box is a branch cut short."""
+    """Draws one tree's tests and answers. A dashed box is a branch that was cut short.
+
+    Parameters
+    ----------
+    max_depth : int or None
+        The deepest level to draw. None draws all, if the tree is small enough.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
     fitted = as_fitted(model)
     n_trees = fitted.n_trees
     if check_count("tree", tree, -n_trees) >= n_trees:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.docstrings import FOREST_REGRESSOR, documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.training.parameters import Scoring
@@ -18,12 +19,18 @@ from fastforest._kinds.quantile.quantiles import (
 )
 
 
+@documented(FOREST_REGRESSOR)
 class QuantileForestRegressor(ForestRegressor):
     """Meinshausen's quantile regression forest, with intervals calibrated out of bag.
 
     It is a `RandomForestRegressor` of one output that also keeps the training targets, and the
     leaf of each in every tree. `predict` gives the mean. Leaves are larger by default, which
     lowers the pinball loss.
+
+    Parameters
+    ----------
+    monotonic_cst : None
+        It must be None: a constraint on the leaves' means would not hold for quantiles.
     """
 
     _target = OneNumber
@@ -61,33 +68,23 @@ class QuantileForestRegressor(ForestRegressor):
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Predicts quantiles of the target.
 
-        Each is the lowest training target at which the weight of the row's leaf mates reaches
-        the quantile, so they never cross.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
-            From 0 to 1, in any order.
+        Each comes from the training rows that share a leaf with the row: it is the lowest of their
+        targets at which their weight reaches the quantile. So quantiles never cross.
 
         Returns
         -------
-        ndarray of shape (n_rows, n_quantiles), or (n_rows,) for a single number
+        ndarray of shape (n_rows, n_quantiles)
+            In the order asked for. A single number gives the shape (n_rows,).
         """
         return _at_quantiles(partial(self._new_quantiles, self._fitted_forest(), X), quantiles)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Predicts an interval for the target, calibrated on the out-of-bag rows.
 
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        coverage : float, default=0.9
-            The share of targets that the intervals should hold, ends included.
-
         Returns
         -------
         ndarray of shape (n_rows, 2)
+            The lower and upper ends.
         """
         fitted = self._fitted_forest()
         return _interval(fitted, partial(self._new_quantiles, fitted, X), coverage)
@@ -97,30 +94,21 @@ class QuantileForestRegressor(ForestRegressor):
 
         `predict_quantiles` on the training rows would count each row's own target.
 
-        Parameters
-        ----------
-        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
-            From 0 to 1, in any order.
-
         Returns
         -------
-        ndarray of shape (n_training_rows, n_quantiles), or (n_training_rows,) for a single number
-            NaN for a row that was in every bag, or had no weight.
+        ndarray of shape (n_training_rows, n_quantiles)
+            NaN for a row that was in every bag, or had no weight. A single number gives the shape
+            (n_training_rows,).
         """
         return _at_quantiles(partial(self._training_quantiles, self._fitted_forest()), quantiles)
 
     def oob_interval(self, coverage: float = 0.9) -> np.ndarray:
         """Gives the training rows' intervals, from the trees that left each row out.
 
-        Parameters
-        ----------
-        coverage : float, default=0.9
-            The share of targets that the intervals should hold, ends included.
-
         Returns
         -------
         ndarray of shape (n_training_rows, 2)
-            NaN for a row that was in every bag, or had no weight.
+            The lower and upper ends. NaN for a row that was in every bag, or had no weight.
         """
         fitted = self._fitted_forest()
         return _interval(fitted, partial(self._training_quantiles, fitted), coverage)

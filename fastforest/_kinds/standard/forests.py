@@ -3,31 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fastforest._core.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented
 from fastforest._core.training.parameters import Scoring
 from fastforest._estimators.supervised_forests import ForestClassifier, ForestRegressor
 
 
+@documented(FOREST_CLASSIFIER)
 class RandomForestClassifier(ForestClassifier):
     """A random forest of classification trees with exact splits.
 
-    It takes scikit-learn's parameters with their defaults, and these besides:
+    Each tree is grown on its own draw of the rows, and each node takes the best cut of a few
+    features drawn at random. It takes the place of scikit-learn's class of the same name.
 
-    categorical_features
-        "from_dtype" makes text and categorical columns categories; or names, indices, a mask.
-    max_samples
-        Also "balanced", which draws the rarest class's count from each class for every tree, or
-        a dict of counts by class.
-    replace
-        False gives each tree `max_samples` rows (0.632 of them by default) without replacement.
-    max_features_per_tree
-        One random subset of the features for each tree; `max_features` then draws from it.
-    voting
-        "soft" averages the trees' probabilities, and "hard" counts their votes.
-    importance
-        What `feature_importances_` measures: "impurity"; "corrected", which is that without its
-        bias toward features of many values; or out-of-bag "permutation".
-
-    `oob_score` may name a scorer. `n_jobs=None` uses every core, and never changes a result.
+    Examples
+    --------
+    >>> from fastforest import RandomForestClassifier
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[0], [7]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(
@@ -61,11 +54,19 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
+@documented(FOREST_REGRESSOR)
 class RandomForestRegressor(ForestRegressor):
     """A random forest of regression trees with exact splits.
 
-    Parameters are as in `RandomForestClassifier`, with `aggregation` ("mean" or "median" of the
-    trees) in place of `voting`.
+    Each tree is grown on its own draw of the rows, and the forest averages their predictions. It
+    takes the place of scikit-learn's class of the same name.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor
+    >>> X, y = [[1], [9]] * 20, [10, 90] * 20
+    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[2], [8]])
+    array([10., 90.])
     """
 
     def __init__(
@@ -98,8 +99,13 @@ class RandomForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
 
+@documented(FOREST_CLASSIFIER)
 class ExtraTreesClassifier(ForestClassifier):
-    """A `RandomForestClassifier` that tries one cut a feature, drawn uniformly over its values."""
+    """A forest of extremely randomised classification trees.
+
+    Unlike a random forest, it tries only one cut on each drawn feature, uniformly between the
+    node's least and greatest value, and by default gives every tree all rows.
+    """
 
     def __init__(
         self,
@@ -135,8 +141,13 @@ class ExtraTreesClassifier(ForestClassifier):
         return super()._ingredients() | {"splitter": "random"}
 
 
+@documented(FOREST_REGRESSOR)
 class ExtraTreesRegressor(ForestRegressor):
-    """A `RandomForestRegressor` that tries one cut a feature, drawn uniformly over its values."""
+    """A forest of extremely randomised regression trees.
+
+    Unlike a random forest, it tries only one cut on each drawn feature, uniformly between the
+    node's least and greatest value, and by default gives every tree all rows.
+    """
 
     def __init__(
         self,
