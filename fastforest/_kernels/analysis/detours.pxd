@@ -13,7 +13,7 @@ from ..base.lanes cimport (
 )
 from ..base.memory cimport Buffer, extend
 from ..base.nodes cimport (
-    FEATURE_MASK, Node, Nodes, lanes_going_right, lanes_needing_lookups, lanes_steps,
+    FEATURE_MASK, Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups, lanes_steps,
 )
 from ..predict.sides cimport CellSource, Splits, looked_up_side, place_of, sparse_cell, splits_on
 
@@ -73,7 +73,7 @@ cdef inline ints sides_at(
     if storage is Dense:
         values = as_floats(gather_words(<const uint8_t*>block.values, cells, 1, sizeof(float)))
     cdef ints right = lanes_going_right(nodes, values)
-    cdef unsigned unsure = lanes_needing_lookups(nodes, values)
+    cdef unsigned unsure = flagged_lanes(lanes_needing_lookups(nodes, values))
     cdef int32_t sides[LANES]
     if not unsure:
         return right

@@ -52,12 +52,16 @@ cdef inline bint needs_lookup(const Node* node, float value) noexcept nogil:
     return node.feature & (1U << REORDERED_BIT | <uint32_t>(value == node.threshold) << EXACT_BIT)
 
 
-cdef inline unsigned lanes_needing_lookups(const Nodes* nodes, floats values) noexcept nogil:
-    """As `needs_lookup`, with a bit for each lane."""
+cdef inline ints lanes_needing_lookups(const Nodes* nodes, floats values) noexcept nogil:
+    """As `needs_lookup`, with a flag in the lanes that do, and 0 in the others."""
     cdef ints flags = all_ints(1 << REORDERED_BIT) | ints_if_floats_equal(
         values, nodes.thresholds, all_ints(1 << EXACT_BIT), all_ints(0)
     )
-    return ints_at_least(nodes.features & flags, all_ints(1))
+    return nodes.features & flags
+
+
+cdef inline unsigned flagged_lanes(ints flags) noexcept nogil:
+    return ints_at_least(flags, all_ints(1))
 
 
 cdef inline uint32_t exceeds(Exact value, Exact threshold) noexcept nogil:

@@ -1,11 +1,14 @@
 """Moves lanes down their trees. All take a step before any takes the next, so misses overlap."""
-from libc.stdint cimport int32_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
 from ..base.lanes cimport (
     BATCH, LANES, PADDING, On, advance_pointers, all_ints, as_floats, floats, gather_words, ints,
-    ints_if_equal, lowest_bit, prefetch, stay_scalar, switch, transpose_records,
+    ints_if_equal, lowest_bit, prefetch, stay_scalar, switch, transpose_records, word_at,
 )
-from ..base.nodes cimport Node, Nodes, lanes_going_right, lanes_needing_lookups, lanes_steps
+from ..base.nodes cimport (
+    Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups, lanes_steps,
+)
 from .sides cimport looked_up_side
 from .state cimport MAX_LANES, Block, LaneId, Lanes, Tree, Walk
 from .zeros cimport WORD_BITS, follow_zeros
@@ -46,22 +49,37 @@ cdef inline void start_lanes(
     lanes.count = count
 
 
-cdef inline ints look_up_sides(
-    const Walk* walk, const Block* block, const Tree* trees, const Lanes* lanes, Py_ssize_t first,
-    unsigned unsure, floats values, ints right,
+cdef inline void step_by_lookups(
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, const uint8_t* waiting
 ) noexcept nogil:
-    """Corrects `right` in the lanes whose thresholds cannot tell."""
-    cdef Py_ssize_t at, lane
-    while unsure:
-        at = lowest_bit(unsure)
-        unsure &= unsure - 1
-        lane = lanes.ids[first + at].lane
-        if lane < MAX_LANES:
-            (<int32_t*>&right)[at] = -looked_up_side(
-                walk.cells, &trees[lane >> walk.row_bits].splits, lanes.nodes[first + at],
-                (<float*>&values)[at], block.start + (lane & ((1 << walk.row_bits) - 1)),
+    """Moves the lanes whose thresholds could not tell. `waiting` has a byte of them a vector.
+
+    Doing this after the vector loop, not inside it, saves a mispredicted branch a vector.
+    """
+    cdef const uint8_t* tile = <const uint8_t*>block.tile
+    cdef int row_bits = walk.row_bits, column_bits = walk.column_bits
+    cdef size_t start = 0, count = lanes.count, at, side
+    cdef const Node* node
+    cdef LaneId lane
+    cdef uint64_t bits
+    cdef int32_t word
+    while start < count:
+        memcpy(&bits, waiting + start // LANES, 8)
+        while bits:
+            at = <unsigned>lowest_bit(bits)
+            at, bits = start + at // 8 * LANES + at % 8, bits & (bits - 1)
+            if at >= count:
+                return
+            node, lane = lanes.nodes[at], lanes.ids[at]
+            word = word_at(tile + lane.row + (node.feature << column_bits))
+            side = looked_up_side(
+                walk.cells, &trees[lane.lane >> row_bits].splits, node,
+                (<const float*>&word)[0],
+                block.start + (lane.lane & ((1 << row_bits) - 1)),
             )
-    return right
+            lanes.nodes[at] = node + node.children[side]
+            lanes.marks[at] = MOVING * (node.children[side] != 0) + side
+        start += 8 * LANES
 
 
 cdef inline void prefetch_nodes(const Lanes* lanes, Py_ssize_t first) noexcept nogil:
@@ -81,8 +99,8 @@ cdef inline void take_step(
     cdef size_t cells[LANES]
     cdef Nodes nodes
     cdef floats values
-    cdef ints right, steps
-    cdef unsigned unsure
+    cdef ints right, steps, flags
+    cdef uint8_t waiting[MAX_LANES + 8]
     cdef bint is_cold = walk.is_cold
     while first < count:
         transpose_records(<const void**>lanes.nodes + first, <ints*>&nodes)
@@ -91,10 +109,11 @@ cdef inline void take_step(
             stay_scalar()
         values = as_floats(gather_words(tile, cells, 1, 1))
         right = lanes_going_right(&nodes, values)
-        unsure = lanes_needing_lookups(&nodes, values) if has_lookups else 0
-        if unsure:
-            right = look_up_sides(walk, block, trees, lanes, first, unsure, values, right)
         steps = lanes_steps(&nodes, right)
+        if has_lookups:
+            flags = lanes_needing_lookups(&nodes, values)
+            steps = ints_if_equal(flags, all_ints(0), steps, all_ints(0))
+            waiting[<size_t>first // LANES] = flagged_lanes(flags)
         advance_pointers(lanes.nodes + first, steps)
         if marks:
             (<ints*>(lanes.marks + first))[0] = (
@@ -103,6 +122,9 @@ cdef inline void take_step(
         if is_cold and first >= LAG:
             prefetch_nodes(lanes, first - LAG)
         first += LANES
+    if has_lookups:
+        memset(waiting + first // LANES, 0, 8)
+        step_by_lookups(walk, block, trees, lanes, waiting)
     first = max(0, first - LAG)
     while is_cold and first < count:
         prefetch_nodes(lanes, first)

@@ -3,7 +3,8 @@ from libc.stdint cimport uint32_t
 
 from ..base.lanes cimport LANES, all_floats, all_ints, floats, ints_equal, lowest_bit
 from ..base.nodes cimport (
-    EXACT_BIT, FEATURE_MASK, Node, Nodes, goes_right, lanes_going_right, lanes_needing_lookups,
+    EXACT_BIT, FEATURE_MASK, Node, Nodes, flagged_lanes, goes_right, lanes_going_right,
+    lanes_needing_lookups,
 )
 from .state cimport MAX_LANES, Block, Walk
 from .tiles cimport tile_column
@@ -25,7 +26,7 @@ cdef inline uint32_t rows_leaving(const Node* node, int side, const floats* valu
         rows |= ints_equal(lanes_going_right(&nodes, values[i]), all_ints(side - 1)) << (i * LANES)
     if node.feature >> EXACT_BIT & 1:
         for i in range(WORD // LANES):
-            rows |= lanes_needing_lookups(&nodes, values[i]) << (i * LANES)
+            rows |= flagged_lanes(lanes_needing_lookups(&nodes, values[i])) << (i * LANES)
     return rows
 
 
