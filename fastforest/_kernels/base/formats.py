@@ -1,4 +1,4 @@
-"""The NumPy twins of the structs and enums in nodes.pxd, orders.pxd and search/state.pxd."""
+"""The structs and enums of the kernels, as Python and NumPy see them."""
 
 import numpy as np
 
@@ -12,3 +12,6 @@ EXACT_FLAG = 1 << 30
 MISSING_RIGHT_FLAG = 1 << 31
 
 SQUARED, DEVIANCE, ABSOLUTE = range(3)
+
+RELABELERS = {"log_rank": (2, True)}
+"""In the order of `relabel`: each one's columns of data, and whether rows sort by the first."""

@@ -72,13 +72,17 @@ cdef inline void score_rows(
     """Targets are taken from the `origin` row's, so that no offset costs precision."""
     cdef const Problem* problem = work.problem
     cdef const double* weights = work.tree.weights
-    cdef double first = origin.value, score
+    cdef double first = origin.value, score, weight
     cdef Py_ssize_t i
     cdef int output
     if problem.labels != NULL:
         for i in range(count):
             terms[i] = terms_of(rows[i].value, direction[rows[i].tag])
             stay_scalar()
+    elif problem.relabeler != NULL:  # the same weighted targets, but every row keeps some weight
+        for i in range(count):
+            weight = drawn_weight(work.tree.sample_weights, &rows[i])
+            terms[i] = terms_of(weight, rows[i].value * drawn_weight(weights, &rows[i]) / weight)
     elif problem.width == 1:
         for i in range(count):
             terms[i] = terms_of(drawn_weight(weights, &rows[i]), rows[i].value - first)

@@ -98,7 +98,8 @@ cdef OrderIndex index_orders(tree, const Codes* codes, Py_ssize_t n_categories):
 def with_hidden_levels(codes, Py_ssize_t n_codes, uint64_t seed, int32_t column):
     """A column's codes as the tree of this seed saw them, for its bag's rows in ascending order.
 
-    A tree of classes takes its rows class by class, and they must come in that order.
+    A tree of classes takes its rows class by class, and a relabeler may sort them too. They must
+    then come in that order.
     """
     seen, scratch = np.array(codes, INT32), np.empty(n_codes, INT32)
     if len(seen) and not 0 <= seen.min() <= seen.max() < n_codes:

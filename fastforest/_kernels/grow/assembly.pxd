@@ -9,7 +9,10 @@ from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, ExactThreshold, Node
 from ..base.table cimport Column, Exact, column_at, exact_cell
 from ..categories.recording cimport record_orders
 from ..encoding.ranks cimport Coded, Feature
-from ..node.state cimport ABSOLUTE, NONE, Row, Task, TreeArrays, Workspace, borrow_row_space
+from ..node.state cimport (
+    ABSOLUTE, NONE, Row, Task, TreeArrays, TreeState, Workspace, borrow_row_space,
+)
+from ..relabel.relabeler cimport end_relabeling
 from .builder cimport divide_task
 from .duplicates cimport count_rows
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
@@ -168,11 +171,11 @@ cdef inline int retrace_tasks(
 
 
 cdef inline int32_t assemble(
-    Workspace* work, const Split* splits, Py_ssize_t n_splits
+    Workspace* work, TreeState* tree, const Split* splits, Py_ssize_t n_splits
 ) except -1 nogil:
     """Fills the output buffers, and returns the root's number."""
     cdef TreeArrays* out = &work.buffers.finished
-    cdef int32_t n_rows = work.tree.n_rows
+    cdef int32_t n_rows = tree.n_rows
     cdef int32_t* index_at = <int32_t*>borrow_row_space(
         work, (n_rows + n_splits + 2) * sizeof(int32_t)
     )
@@ -181,6 +184,8 @@ cdef inline int32_t assemble(
     out.nodes.used = out.exact.used = out.labels.used = out.values.used = 0
     out.weights.used = out.counts.used = out.impurities.used = out.orders.used = out.levels.used = 0
     link_nodes(work, splits, n_splits, index_at)
+    if work.problem.relabeler != NULL:
+        end_relabeling(work, tree)
     fill_leaves(work, edges, n_splits + 1)
     if work.node.is_monotonic or work.problem.rules.criterion == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)

@@ -8,6 +8,8 @@ from ..base.nodes cimport FEATURE_MASK
 from ..categories.ordering cimport revise_orders
 from ..node.state cimport NONE, Problem, Range, Row, Task, TreeState, Workspace
 from ..node.statistics cimport summarize
+from ..relabel.limits cimport list_amounts
+from ..relabel.relabeler cimport relabel
 from ..split.splitter cimport find_best_cut
 from .leaves cimport fill_values, weight_of_rows
 from .partition cimport Split, apply_best_cut
@@ -86,6 +88,12 @@ cdef inline int find_middle(Workspace* work, const Task* task, Split* split) exc
 cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) except -1 nogil:
     """Searches a node and partitions its rows. Returns False if it is to be a leaf."""
     cdef int32_t tested_size = task.tested_size
+    if work.problem.relabeler != NULL:
+        relabel(work, task.start, task.stop)
+        if work.problem.clamps_keys and not list_amounts(
+            work, work.tree.rows + task.start, task.stop - task.start
+        ):
+            return False
     if not summarize(work, task):
         return False
     if work.tree.n_revisable:

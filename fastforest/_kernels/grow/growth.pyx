@@ -5,7 +5,9 @@ from libc.string cimport memcpy
 from ..base.arrays cimport Cancel, address, optional_address, take_array
 from ..base.memory cimport Buffer, extend, release_all, reserve_zeros
 from ..encoding.ranks cimport Ranks, SharedDuplicates
-from ..node.state cimport Buffers, Problem, Rules, Task, TreeArrays, TreeState, Workspace
+from ..node.state cimport (
+    SQUARED, Buffers, Problem, Relabeler, Rules, Task, TreeArrays, TreeState, Workspace,
+)
 from ..split.splitter cimport KEY_BUDGET
 from .assembly cimport assemble
 from .builder cimport attach, grow_best_first, grow_depth_first
@@ -15,7 +17,7 @@ from .start cimport Bag, root_task, start_tree
 
 import numpy as np
 
-from ..base.formats import EXACT_THRESHOLD, NODE, ORDER
+from ..base.formats import EXACT_THRESHOLD, NODE, ORDER, RELABELERS
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
 PATHS = "few_rows", "all_pairs", "histogram", "streamed", "sorted", "medians", "sparse"
@@ -30,9 +32,14 @@ cdef class TreeBuilder:
     """Grows one tree after another. Each thread has its own.
 
     `targets` is int32 labels below `width`, or float64 rows x `width`.
+
+    `relabeler` is None or (name, data, min_group_rows): a key of `RELABELERS`, its float64 rows x
+    columns, and the least rows of group 0 and of group 1 in a child. The relabeler then decides the
+    splits, and the one column of `targets` only fills the leaves.
     """
 
     cdef Problem problem
+    cdef Relabeler relabeler
     cdef Workspace work
     cdef TreeState tree
     cdef SharedDuplicates duplicates
@@ -40,13 +47,13 @@ cdef class TreeBuilder:
 
     def __cinit__(
         self, Ranks ranks not None, targets, int32_t width, Rules rules, monotonic,
-        bint keeps_impurity, Cancel cancel not None,
+        bint keeps_impurity, Cancel cancel not None, relabeler=None,
     ):
         cdef Problem* problem = &self.problem
         cdef Py_ssize_t n_rows = ranks.coded.n_rows, n_features = ranks.coded.n_features, index
         if not 1 <= rules.max_features <= rules.max_features_per_tree <= n_features:
             raise ValueError("max_features is out of range")
-        self.kept = (ranks, targets, monotonic, cancel)
+        self.kept = (ranks, targets, monotonic, cancel, relabeler)
         self.work.problem = problem
         problem.coded, problem.rules, problem.width = &ranks.coded, rules, width
         problem.keeps_impurity, problem.cancelled = keeps_impurity, &cancel.requested
@@ -55,25 +62,50 @@ cdef class TreeBuilder:
             problem.labels = <const int32_t*>address(targets, INT32, n_rows)
         else:
             problem.targets = <const double*>address(targets, FLOAT64, n_rows * width)
+        if relabeler is not None:
+            name, data, min_group_rows = relabeler
+            self.set_relabeler(name, data, min_group_rows)
         for index in range(n_features):
             problem.has_missing |= ranks.coded.features[index].has_missing
         problem.has_plain_keys = not (
             problem.has_missing or rules.random_cuts or ranks.coded.by_row != NULL
+            or problem.clamps_keys
         )
         problem.all_pairs_limit, problem.key_budget = -1, KEY_BUDGET
         if (  # rows can merge where their keys identify them, and no rule counts rows
             n_rows >= MIN_ROWS and ranks.coded.by_row == NULL and not rules.random_cuts
             and rules.min_samples_split == 2 and (problem.labels != NULL or width == 1)
+            and relabeler is None
         ):
             self.duplicates = ranks.duplicates.setdefault(id(targets), SharedDuplicates(targets))
             problem.duplicates = &self.duplicates.found
         problem.splits_any_pair = not (
             rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
-            or rules.positive_sums or monotonic is not None
+            or rules.positive_sums or monotonic is not None or relabeler is not None
         )
 
     def __dealloc__(self):
         release_all(&self.work.buffers, sizeof(Buffers))
+
+    cdef int set_relabeler(self, name, data, min_group_rows) except -1:
+        cdef Problem* problem = &self.problem
+        cdef Relabeler* relabeler = &self.relabeler
+        if name not in RELABELERS:
+            raise ValueError(f"there is no relabeler {name!r}, only {', '.join(RELABELERS)}")
+        if problem.labels or problem.width != 1 or problem.rules.criterion != SQUARED or (
+            problem.monotonic or problem.rules.positive_sums
+        ):
+            raise ValueError("a relabeler needs one number a row, and unconstrained squared error")
+        relabeler.kind = list(RELABELERS).index(name)
+        relabeler.width, relabeler.sorts_rows = RELABELERS[name]
+        relabeler.data = <const double*>address(
+            data, FLOAT64, <Py_ssize_t>problem.coded.n_rows * relabeler.width
+        )
+        relabeler.min_group_rows[0], relabeler.min_group_rows[1] = min_group_rows
+        relabeler.min_weight_fraction = problem.rules.min_weight_fraction_leaf
+        problem.rules.min_weight_fraction_leaf, problem.relabeler = 0, relabeler
+        problem.clamps_keys = max(min_group_rows) > 0 or relabeler.min_weight_fraction > 0
+        return 0
 
     def force_paths(self, int32_t all_pairs_limit=-1, int32_t key_budget=KEY_BUDGET):
         """Lets a test send small nodes down the paths of large ones, and the reverse."""
@@ -146,7 +178,7 @@ cdef class TreeBuilder:
         )
         with nogil:
             attach(&self.work, &self.tree)
-            root = assemble(&self.work, data, size // sizeof(Split))
+            root = assemble(&self.work, &self.tree, data, size // sizeof(Split))
         return take_tree(root, &self.work.buffers.finished)
 
 
@@ -158,7 +190,7 @@ cdef int grow_whole(Workspace* work, TreeState* tree, TreeJob* job) except -1 no
     else:
         grow_depth_first(work, root_task(tree), False)
     job.root = assemble(
-        work, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
+        work, tree, <Split*>work.buffers.splits.data, work.buffers.splits.used // sizeof(Split)
     )
     job.arrays, work.buffers.finished = work.buffers.finished, job.arrays
     return 0

@@ -101,7 +101,8 @@ cdef inline int apply_best_cut(Workspace* work, Split* split) except -1 nogil:
     if candidate.cut != NONE and cut != candidate.cut:  # it splits off the missing rows
         cut = 0 if cut < candidate.cut else last - 1
     cdef bint needs_neighbours = candidate.cut != NONE and isnan(candidate.threshold)
-    if candidate.keys == NULL or candidate.missing_key != NONE or needs_neighbours:
+    cdef bint has_own_keys = candidate.missing_key == NONE and not work.problem.clamps_keys
+    if candidate.keys == NULL or not has_own_keys or needs_neighbours:
         reload_keys(work, candidate)
         has_missing = feature.has_missing and candidate.low == 0
     if has_missing and missing_left and neighbour_keys(candidate.keys, node.size, cut).start == 0:

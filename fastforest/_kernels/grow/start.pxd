@@ -8,6 +8,7 @@ from ..base.lanes cimport BATCH, stay_scalar
 from ..base.memory cimport reserve, reserve_zeros
 from ..categories.ordering cimport draw_first_orders
 from ..node.state cimport Problem, Row, Task, TreeState, Workspace, drawn_weight
+from ..relabel.relabeler cimport start_relabeling
 from .duplicates cimport merge_duplicates
 
 cdef struct Bag:
@@ -106,12 +107,15 @@ cdef inline int start_tree(Workspace* work, const Bag* bag, TreeState* tree) exc
     cdef const Problem* problem = work.problem
     cdef int32_t n_features = problem.coded.n_features, i
     work.tree = tree
-    tree.seed, tree.n_rows, tree.weights = bag.seed, bag.n_rows, bag.weights
+    tree.seed, tree.n_rows = bag.seed, bag.n_rows
+    tree.weights = tree.sample_weights = bag.weights
     tree.rows = <Row*>reserve(&work.buffers.rows, bag.n_rows * sizeof(Row))
     if problem.labels == NULL:
         tree.weight = place_targets(problem, bag[0], tree.rows)
     else:
         tree.weight = place_labels(work, bag[0], tree.rows)
+    if problem.relabeler != NULL:
+        start_relabeling(work, tree)
     tree.features = <int32_t*>reserve(&work.buffers.tree_features, n_features * sizeof(int32_t))
     cdef int32_t n_shuffled = problem.rules.max_features_per_tree
     if problem.rules.max_features < n_shuffled == n_features:

@@ -1,5 +1,5 @@
 """The structs that split search and growth pass around, from the longest-lived to the shortest."""
-from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ..base.memory cimport Buffer, reserve
 from ..encoding.ranking cimport RankScratch
@@ -23,6 +23,14 @@ cdef struct Rules:  # the parameters of growth, which Python passes as a mapping
     double min_weight_fraction_leaf
     double min_gain  # per unit of the root's weight
 
+cdef struct Relabeler:  # see relabel/relabeler.pxd
+    int kind
+    const double* data  # rows x `width`
+    int32_t width
+    bint sorts_rows
+    int32_t min_group_rows[2]
+    double min_weight_fraction  # of the sample weight, in place of the rule on the search's weights
+
 cdef struct Problem:  # one for a fit
     const Coded* coded
     Rules rules
@@ -34,6 +42,8 @@ cdef struct Problem:  # one for a fit
     bint has_missing  # in any column
     bint has_plain_keys  # dense, with no missing values and no random cuts
     bint splits_any_pair  # no rule can forbid a split of two rows, or needs its gain
+    const Relabeler* relabeler  # or NULL
+    bint clamps_keys  # to the limits of relabel/limits.pxd
     Duplicates* duplicates  # NULL if identical rows may not be merged
     int32_t all_pairs_limit, key_budget  # these choose among the paths; see split/splitter.pxd
     const int32_t* cancelled
@@ -56,6 +66,9 @@ cdef struct TreeState:  # one for a tree
     Row* rows  # each node owns a range; with labels, it is grouped by class
     int32_t n_rows
     const double* weights  # by row id, on top of the draws; or NULL
+    const double* sample_weights  # the same, unless a relabeler has put `node_weights` there
+    double* node_weights  # by row id, like `groups`; a relabeler writes both
+    uint8_t* groups
     double weight
     int32_t* features  # the ones that this tree may use
     Feature* columns  # the table's or, with categories, a copy; see categories/ordering.pxd
@@ -82,7 +95,8 @@ cdef struct NodeStats:  # the node being searched
     uint64_t seed
     Criterion criterion
     bint has_labels
-    double weight, lightest  # of all its rows, and of the lightest one
+    double weight, lightest  # of all its rows, and of the lightest that has any weight
+    double least_step  # the least weight that a row adds: `lightest`, or 0
     int32_t n_sums  # classes present, or outputs
     int32_t n_scored  # the sums that a gain needs: the second of two classes mirrors the first
     double* totals
@@ -130,6 +144,7 @@ cdef struct TreeArrays:  # the arrays of a finished tree
 cdef struct Buffers:  # Only the file named beside a buffer reserves it.
     # These last until the next tree starts. Threads that share a tree use its starter's.
     Buffer rows, tree_features, positions, class_starts  # grow/start
+    Buffer relabeled  # relabel/relabeler
     Buffer merged  # grow/duplicates
     Buffer tree_columns, places, row_places, revisable  # categories/ordering
     # These last while the thread grows one tree, or one branch of it.
@@ -140,6 +155,7 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
     Buffer retraced  # grow/assembly
     TreeArrays finished  # grow/assembly, and categories/recording for the orders
     # These last for one node at most.
+    Buffer amounts  # relabel/limits
     Buffer cut_vectors, pair_sums  # split/all_pairs
     Buffer cells, edges  # split/histogram
     Buffer terms  # split/filling
@@ -170,6 +186,7 @@ cdef struct Workspace:  # one for a thread
     bint listed_by_rows  # sparse: see `list_node`
     double* node_values  # random cuts: each key's value after `rank_if_coarse`; or NULL
     void* sorted_targets  # absolute error: the rows in target order
+    double* amounts  # see `list_amounts` in relabel/limits.pxd
     Counters counters
     Buffers buffers
 

@@ -138,7 +138,7 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
                 node.totals[output] += weight * step
                 spread = max(spread, abs(step))
     node.n_sums = node.n_scored = problem.width
-    if spread == 0:
+    if spread == 0 or total == 0:
         return False
     if node.criterion == DEVIANCE and (problem.width > 1 or spread * NEARLY_SQUARED > origin):
         total_counts(work)
@@ -175,27 +175,36 @@ cdef inline void total_counts(Workspace* work) noexcept nogil:
     node.least_sum = least / 2
 
 
+cdef inline double least_positive(const NodeStats* node, const double* weights) noexcept nogil:
+    """Only a relabeler gives rows no weight."""
+    cdef double least = node.weight, weight
+    cdef Py_ssize_t i
+    for i in range(node.size):
+        weight = drawn_weight(weights, &node.rows[i])
+        least = min(least, weight if weight > 0 else least)
+    return least
+
+
 cdef inline void set_limits(Workspace* work, const Task* task) noexcept nogil:
     cdef NodeStats* node = &work.node
     cdef const Problem* problem = work.problem
     cdef const double* weights = work.tree.weights
     cdef double required = problem.rules.min_weight_fraction_leaf * work.tree.weight
-    cdef double double_span = 1ULL << DOUBLE_SPAN_BITS
+    cdef double double_span = 1ULL << DOUBLE_SPAN_BITS, weight
     cdef Py_ssize_t i
     required *= 1 - 1e-12  # a side that weighs just enough must survive rounding
     node.fits_floats = (
         node.criterion == SQUARED and not node.is_monotonic and node.weight < EXACT_IN_FLOAT
     )
     if weights == NULL:
-        node.lightest = 1
+        node.lightest = node.least_step = 1
         node.least_weight = ceil(required) - 0.5 if required > 0 else 0.5
     else:
-        node.lightest = node.weight
+        node.least_step = node.weight
         for i in range(node.size):
-            node.lightest = min(
-                node.lightest,
-                node.rows[i].value if node.has_labels else drawn_weight(weights, &node.rows[i]),
-            )
+            weight = node.rows[i].value if node.has_labels else drawn_weight(weights, &node.rows[i])
+            node.least_step = min(node.least_step, weight)
+        node.lightest = node.least_step if node.least_step > 0 else least_positive(node, weights)
         node.least_weight = max(node.lightest / 2, required)
         node.fits_floats &= (
             required == 0 and max(node.weight, 1.0) <= FLOAT_SPAN * node.lightest

@@ -68,8 +68,8 @@ cdef inline bint could_hold_best(
     if node.counts_rows and min(rows[1], node.size - rows[0]) < node.least_rows + 1:
         return False
     cdef double least = sqrt(bound / node.reach_squared) / node.weight
-    cdef double left = max(least, node.least_weight, edge[0] + node.lightest)
-    cdef double right = max(least, node.least_weight, node.weight - edge[1] + node.lightest)
+    cdef double left = max(least, node.least_weight, edge[0] + node.least_step)
+    cdef double right = max(least, node.least_weight, node.weight - edge[1] + node.least_step)
     left, right = min(left, node.weight / 2), min(right, node.weight / 2)
     cdef double divisor = min(left * (node.weight - left), right * (node.weight - right))
     return bound >= work.best.floor * divisor
@@ -81,16 +81,16 @@ cdef inline int find_candidate_bins(
     """Lists the runs of bins that could hide a cut as good as the best, and returns how many."""
     cdef const NodeStats* node = &work.node
     cdef const double* edges = bins.table + WEIGHT * bins.stride + candidate.first_edge
-    cdef doubles weight = all_doubles(node.weight), lightest = all_doubles(node.lightest)
+    cdef doubles weight = all_doubles(node.weight), step = all_doubles(node.least_step)
     cdef doubles floor = all_doubles(work.best.floor), first, last, bound
     cdef Py_ssize_t start = 0, at
     cdef unsigned hits
     cdef int n_runs = 0
     while start < candidate.n_bins:
-        first, last = vector_at(edges + start) + lightest, vector_at(edges + start + 1) - lightest
+        first, last = vector_at(edges + start) + step, vector_at(edges + start + 1) - step
         bound = bound_imbalance(node, bins, edges + start)
         hits = at_least(bound, floor * smaller(first * (weight - first), last * (weight - last)))
-        hits &= at_least(last + lightest * all_doubles(0.5), first)  # two rows or more
+        hits &= at_least(last + step * all_doubles(0.5), first)  # two rows or more
         while hits:
             at = start + lowest_bit(hits)
             hits &= hits - 1

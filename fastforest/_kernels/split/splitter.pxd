@@ -12,6 +12,7 @@ from ..node.state cimport (
     ABSOLUTE, ALL_PAIRS, FEW_ROWS, HISTOGRAM, MEDIANS, SORTED, SPARSE, SQUARED, STREAMED, Candidate,
     NodeStats, Path, Problem, Rules, Workspace, borrow_keys,
 )
+from ..relabel.limits cimport clamp_to_limits
 from .absolute cimport search_absolute, sort_targets
 from .all_pairs cimport search_all_pairs
 from .bounds cimport refine_bins
@@ -61,13 +62,13 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     if node.size <= limit:
         return ALL_PAIRS
     if is_sparse:
-        return HISTOGRAM if problem.has_missing else SPARSE
+        return HISTOGRAM if problem.has_missing or problem.clamps_keys else SPARSE
     if (
         node.n_cuts <= min(limit, <int32_t>PAIRED_CUTS)
         and node.weight <= PAIRED_WEIGHT and work.tree.weights == NULL
     ):
         return ALL_PAIRS
-    if node.criterion != SQUARED or problem.rules.random_cuts:
+    if node.criterion != SQUARED or problem.rules.random_cuts or problem.clamps_keys:
         return HISTOGRAM
     if held_features(work) < min(<int32_t>MIN_HELD, problem.rules.max_features):
         return STREAMED
@@ -177,6 +178,15 @@ cdef inline int hold_keys(
     return n_candidates
 
 
+cdef inline int clamp_candidates(Workspace* work, Candidate* candidates, int count) except -1 nogil:
+    """Keeps those that have a cut within a relabeler's limits, and returns how many."""
+    cdef int index, n_kept = 0
+    for index in range(count):
+        candidates[n_kept] = candidates[index]
+        n_kept += clamp_to_limits(work, &candidates[n_kept])
+    return n_kept
+
+
 cdef inline int search_binned(
     Workspace* work, Candidate* candidates, int n_candidates
 ) except -1 nogil:
@@ -219,6 +229,8 @@ cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) exc
             n_candidates += varies(work, &drawn[index])
         return n_candidates
     n_candidates = hold_keys(work, drawn, n_drawn, candidates)
+    if work.problem.clamps_keys:
+        n_candidates = clamp_candidates(work, candidates, n_candidates)
     if n_candidates == 0:
         return 0
     if work.node.takes_any_cut:
