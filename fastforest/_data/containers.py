@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from .from_records import Records, as_records, record_keys
 from .table import as_table
 
 
@@ -143,11 +144,33 @@ class ArrowTable:
         return array if dtype is None else array.cast(dtype)
 
 
-Container = ArrayTable | PandasTable | PolarsTable | ArrowTable
+class RecordTable:
+    """A list of dicts, or one dict."""
+
+    def __init__(self, table: Any, records: Records) -> None:
+        self.table, self.records, self.keys = table, records, record_keys(records)
+
+    def dtype(self, position: int) -> Any:
+        return None
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        return [self.records[row].get(self.keys[position]) for row in rows.tolist()]
+
+    def filled(self, positions: Sequence[int], fillings: Mapping[int, Filling]) -> Any:
+        keys = [self.keys[position] for position in positions]
+        records = [{key: record.get(key) for key in keys} for record in self.records]
+        for column, (rows, cells, _) in fillings.items():
+            items = cells.tolist() if isinstance(cells, np.ndarray) else cells
+            for row, cell in zip(rows.tolist(), items, strict=True):
+                records[row][keys[column]] = cell
+        return records[0] if isinstance(self.table, Mapping) else records
+
+
+Container = ArrayTable | PandasTable | PolarsTable | ArrowTable | RecordTable
 
 
 def open_container(X: Any) -> Container:
-    """A frame of another library is converted to pyarrow, and a list to an array."""
+    """A frame of another library is converted to pyarrow, and a list of lists to an array."""
     if isinstance(X, nw.DataFrame):
         X = X.to_native()
     arrow = libraries.get_pyarrow()
@@ -159,6 +182,8 @@ def open_container(X: Any) -> Container:
         return ArrowTable(X)
     if libraries.is_into_dataframe(X):
         return ArrowTable(nw.from_native(X, eager_only=True).to_arrow())
+    if (records := as_records(X)) is not None:
+        return RecordTable(X, records)
     matrix = as_table(X).matrix
     return ArrayTable(X if matrix is None else matrix)
 

@@ -186,7 +186,7 @@ def _plain_number(item: Any) -> bool | int | float:
 
 def _exact_times(items: list[Any], content: Content) -> np.ndarray:
     kind, unit = "M" if content == "datetime" else "m", "ns"
-    ticks = [_nanoseconds(item) for item in items]
+    ticks = [nanoseconds(item) for item in items]
     if not any(tick % 1000 for tick in ticks):
         ticks, unit = [tick // 1000 for tick in ticks], "us"
     if max(map(abs, ticks)) >= 2**63:
@@ -196,7 +196,7 @@ def _exact_times(items: list[Any], content: Content) -> np.ndarray:
     return np.array(ticks, np.int64).view(f"{kind}8[{unit}]")
 
 
-def _nanoseconds(item: Any) -> int:
+def nanoseconds(item: Any) -> int:
     item = getattr(item, "asm8", item)  # pandas' scalars, in UTC and with their nanoseconds.
     if isinstance(item, np.generic):
         times = native_times(np.array([item]))

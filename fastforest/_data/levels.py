@@ -114,6 +114,9 @@ class Levels:
         codes[None] = MISSING_CODE
         return codes
 
+    def code_of(self, key: str | float) -> int:
+        return self._codes.get(key, UNSEEN_CODE)
+
     def encode(self, column: Column) -> np.ndarray:
         """Each row's int32 code. The column must hold the same kind of value as the levels."""
         values, missing, rows = column.values, column.missing, column.codes

@@ -16,6 +16,7 @@ from .features import EMPTY, NUMBER, Feature, Kind, infer_feature, no_values, re
 from .from_numpy import native_numbers
 from .from_sparse import read_sparse
 from .limits import check_code_count, check_level_count, check_shape
+from .one_record import read_one_record
 from .selection import check_unique, chosen_categories, match_columns
 from .state import State, decode_schema, encode_schema
 from .table import Name, Table, as_table
@@ -100,6 +101,11 @@ class Schema:
 
         Unless it `is_training` data, a column with far more new levels than usual gets a warning.
         """
+        record = X[0] if type(X) is list and len(X) == 1 else X
+        if type(record) is dict and self.names is not None:
+            row = read_one_record(record, self.names, self.features, self.takes_plain_arrays)
+            if row is not None:
+                return row
         table = _feature_table(X)
         positions = match_columns(table, self.names, self.n_columns, owner)
         if sparse.issparse(X):
@@ -116,13 +122,13 @@ class Schema:
                     return matrix
 
         pairs, typed = [], table.names is not None
-        read_text = table.read_text or table.read_column
+        readers = {"text": table.read_text, "datetime": table.read_dates}
         try:
             for feature, label, position in zip(self.features, self.labels, positions, strict=True):
                 if feature.kind == "empty":
                     pairs.append(no_values(table.shape[0]))
                     continue
-                column = (read_text if feature.content == "text" else table.read_column)(position)
+                column = (readers.get(feature.content) or table.read_column)(position)
                 pairs.append(read_feature(feature, column, typed, None if is_training else label))
         except UnusableColumnError as error:
             raise error.about(f"Column {_label(self.names or table.names, len(pairs))!r}") from None

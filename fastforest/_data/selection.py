@@ -30,6 +30,8 @@ def match_columns(
     table: Table, names: tuple[Name, ...] | None, n_columns: int, owner: str
 ) -> Sequence[int]:
     """Where each fitted column is in `table`: by name if both have names, else by position."""
+    if table.is_records and table.names is not None:
+        names = _as_keys(names, table.names, n_columns, owner)
     if names is None or table.names is None or names == table.names:
         check_width(table.shape[1], n_columns, owner)
         return range(n_columns)
@@ -46,6 +48,22 @@ def match_columns(
         needed = set(names)
         check_unique([name for name in table.names if name in needed])
     return [positions[name] for name in names]
+
+
+def _as_keys(
+    names: tuple[Name, ...] | None, keys: tuple[Name, ...], n_columns: int, owner: str
+) -> tuple[Name, ...]:
+    """The columns' keys in dicts, whose order means nothing. JSON makes every key text."""
+    present = set(keys)
+    if names is not None:
+        return tuple(name if name in present else str(name) for name in names)
+    labels = tuple(f"x{j}" for j in range(n_columns))
+    if not present.issuperset(labels):
+        raise ValueError(
+            f"{owner} was fitted without column names, so it cannot match a dict's keys. Pass "
+            f"each row as a list, or use the keys 'x0' to {labels[-1]!r}."
+        )
+    return labels
 
 
 def _list_names(title: str, names: Iterable[Name]) -> str:

@@ -18,6 +18,7 @@ from narwhals import dependencies as libraries
 from .column import Column
 from .doubles import LARGEST_EXACT_INTEGER
 from .from_numpy import read_numpy, read_objects
+from .from_records import as_records, read_key, read_key_as_dates, record_keys
 
 Name = str | int | float | tuple["Name", ...]
 
@@ -29,11 +30,24 @@ class Table(NamedTuple):
     matrix: np.ndarray | None = None  # All the data, where it is one array already.
     read_text: Callable[[int], Column] | None = None  # Quicker, for a column fitted as text.
     read_doubles: Callable[[], np.ndarray | None] | None = None  # A copy, if all is numbers.
+    read_dates: Callable[[int], Column] | None = None  # For a column fitted as dates.
+    is_records: bool = False
 
 
 def as_table(data: Any) -> Table:
-    """View a frame, series, array or list. One-dimensional data is column 0."""
-    if isinstance(data, (np.ndarray, list, tuple)):
+    """View a frame, series, array, list or dict. One-dimensional data is column 0."""
+    if isinstance(data, np.ndarray):
+        return _array_table(data)
+    if (records := as_records(data)) is not None:
+        keys = record_keys(records)
+        return Table(
+            (len(records), len(keys)),
+            lambda j: read_key(records, keys[j]),
+            plain_names(keys),
+            read_dates=lambda j: read_key_as_dates(records, keys[j]),
+            is_records=True,
+        )
+    if isinstance(data, (list, tuple)):
         return _array_table(data)
     if isinstance(data, (nw.DataFrame, nw.LazyFrame, nw.Series)):
         return as_table(data.to_native())
