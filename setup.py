@@ -52,7 +52,7 @@ else:
     if WINDOWS:
         # Python's headers define MS_WIN64 only for MSVC, and users have no DLL of MinGW's.
         FLAGS += ["-DMS_WIN64", "-DNDEBUG", "-fwrapv"]
-        LINK_FLAGS += ["-static"]
+        LINK_FLAGS += ["-static-libgcc"]
 FLAGS += os.environ.get("FASTFOREST_CFLAGS", "").split()
 
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
@@ -74,6 +74,8 @@ def extensions(stems: set[str], build: str = "") -> list[Extension]:
             py_limited_api=STABLE_ABI,
             extra_compile_args=FLAGS + INSTRUCTION_SETS.get(build, []),
             extra_link_args=LINK_FLAGS,
+            # With MinGW, setuptools names one version's DLL. The stable ABI's must come before it.
+            libraries=["python3"] if WINDOWS and STABLE_ABI and not MSVC else [],
         )
         for stem in sorted(stems)
     ]
