@@ -1,7 +1,7 @@
 """What would make a file depend on the platform that wrote it. `.ci/platforms` compares files."""
 
 import numpy as np
-from fastforest._forest.rates import chances_of
+from fastforest._core.sampling.rates import chances_of
 from numpy.testing import assert_allclose
 
 import fastforest
