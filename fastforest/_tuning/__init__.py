@@ -40,7 +40,7 @@ def tune(
     """Chooses `max_features`, `min_samples_leaf` and `max_samples` by out-of-bag score.
 
     The search starts from the estimator's own settings, and keeps them unless others do better
-    by more than noise. It costs about four fits of 100 trees, and then the final fit.
+    by more than noise. It usually costs two to five fits of 100 trees, and then the final fit.
 
     Parameters
     ----------
