@@ -19,6 +19,7 @@ from benchmarks import harness
 from benchmarks.data import large_rows
 from benchmarks.harness import BenchmarkError, positive_integer
 from benchmarks.report.markdown import results_table
+from fastforest._streaming.tree_groups import GROUP_BYTES
 
 PARTITIONS = 16
 KILL_AFTER = 0.4  # Of the time of an undisturbed fit.
@@ -56,8 +57,6 @@ def fit_while_killing(fit: Any, client: Any, seconds: float) -> None:
 
 def estimate(options: Any, pass_seconds: float, fit_seconds: float) -> list[dict[str, Any]]:
     """Scales the measured thread-seconds of a pass and of a tree to a billion rows."""
-    from fastforest._streaming.tree_groups import GROUP_BYTES
-
     row_bytes = 4 * large_rows.COLUMNS + 8
     trees_per_worker = ESTIMATED_THREADS * GROUP_BYTES / (row_bytes * options.max_samples)
     pass_work = pass_seconds * options.threads * BILLION / options.rows

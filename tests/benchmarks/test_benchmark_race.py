@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks import harness, race
+from benchmarks.cases import large
 from benchmarks.cases.method import out_of_bag_share
 
 
@@ -16,6 +17,13 @@ def test_a_race_on_a_file_writes_the_known_score(tmp_path: Path) -> None:
     record = harness.read_json(tmp_path / "file.json")["cases"]["signs"]
     assert (record["task"], record["rows"], record["test_rows"]) == ("classification", 40, 10)
     assert record["libraries"]["scikit-learn"]["scores"] == [1, 1]
+
+
+def test_a_large_file_gives_the_same_model_mapped_and_in_batches(tmp_path: Path) -> None:
+    large.main(["--parts", "file", "--shrink", "1000", "--results-dir", str(tmp_path)])
+    _, mapped, batches = harness.read_json(tmp_path / "large-file.json")["rows"]
+    assert (mapped["Read"], batches["Read"]) == ("memory-mapped", "in batches")
+    assert mapped["Accuracy"] == batches["Accuracy"] > 0.6
 
 
 def test_a_fresh_process_has_its_own_environment() -> None:
