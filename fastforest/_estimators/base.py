@@ -18,12 +18,13 @@ from fastforest._core.training.parameters import Parameters
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.trees.forest import Method
 from fastforest._estimators.display import Displayed
+from fastforest._estimators.other_tools.disguise import Disguised
 from fastforest._estimators.persistence import Persistent
 
 PARAMETER_NAMES = frozenset(field.name for field in fields(Parameters)) - {"method"}
 
 
-class Model(Persistent, Displayed, BaseEstimator):
+class Model(Persistent, Displayed, Disguised, BaseEstimator):
     """A fit makes a `Recipe`, trains a `FittedForest`, and only then changes the estimator.
 
     The rest of the package sees a model through its two `__fastforest_*__` methods alone.

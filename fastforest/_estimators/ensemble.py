@@ -18,6 +18,7 @@ from fastforest._core.trees.joining import join_forests
 from fastforest._data import Schema
 from fastforest._estimators.base import Model
 from fastforest._estimators.members import Members
+from fastforest._estimators.other_tools.disguise import asking_tool
 from fastforest._estimators.trees import DecisionTreeRegressor, SingleTree
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._storage.checks import whole_number
@@ -139,6 +140,8 @@ class Ensemble(Model):
 
         Assign, slice or extend the list to drop or add trees. A quantile forest refuses that.
         """
+        if tool := asking_tool():
+            return self._trees_for(tool)
         return Members(self, self._derive("members", self._build_members))
 
     @estimators_.setter

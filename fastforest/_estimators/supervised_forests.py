@@ -143,6 +143,7 @@ class SupervisedForest(Supervised, Ensemble):
 
 class ForestClassifier(Classifier, SupervisedForest):
     _member = DecisionTreeClassifier
+    _scikit_learn_class = "ensemble.RandomForestClassifier"
     _rules: ClassVar[dict[str, list[Rule]]] = {"max_samples": [*SAMPLES, *SAMPLES_BY_CLASS]}
 
     def predict_votes(self, X: Any) -> Any:
@@ -160,6 +161,8 @@ class ForestClassifier(Classifier, SupervisedForest):
 
 
 class ForestRegressor(Regressor, SupervisedForest):
+    _scikit_learn_class = "ensemble.RandomForestRegressor"
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predicts the mean or median of the trees, as `aggregation` says.
 

@@ -17,6 +17,7 @@ from fastforest._core.rules import CLASS_WEIGHTS, Rule, one_of
 from fastforest._core.training.parameters import count_features, draw_seed
 from fastforest._core.training.train import LocalExecutor, train
 from fastforest._core.trees.pruning import pruning_path
+from fastforest._estimators.other_tools.disguise import asking_tool
 from fastforest._estimators.tasks import Classifier, Regressor, Supervised
 
 NOT_METADATA = {"check_input": UNUSED}
@@ -84,6 +85,8 @@ class SingleTree(Supervised, metaclass=ABCMeta):
 
         On a category, `threshold` cuts an order of the levels; `export.to_text` shows the levels.
         """
+        if tool := asking_tool():
+            return self._trees_for(tool)[0].tree_
         return self._derive("tree", lambda fitted: fitted.tree_view(0))
 
     @property
@@ -130,6 +133,7 @@ class DecisionTreeClassifier(Classifier, SingleTree):
 
     _rules: ClassVar[dict[str, list[Rule]]] = {"class_weight": [one_of("balanced"), *CLASS_WEIGHTS]}
     __metadata_request__predict_proba = NOT_METADATA
+    _scikit_learn_class = "tree.DecisionTreeClassifier"
 
     def __init__(
         self,
@@ -162,6 +166,8 @@ class DecisionTreeClassifier(Classifier, SingleTree):
 @documented(REGRESSOR, TREE)
 class DecisionTreeRegressor(Regressor, SingleTree):
     """One regression tree with exact splits, grown on all rows."""
+
+    _scikit_learn_class = "tree.DecisionTreeRegressor"
 
     def __init__(
         self,

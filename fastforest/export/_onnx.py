@@ -8,6 +8,7 @@ import numpy as np
 
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
+from fastforest._core.precision import column_beyond_float32, refuse_beyond_float64
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
 from fastforest.export._columns import LaterOrder, TreeColumns, level_numbers
 from fastforest.export._common import (
@@ -18,7 +19,6 @@ from fastforest.export._common import (
     plain,
 )
 from fastforest.export._onnx_trees import Arrays, is_binary, tree_attributes
-from fastforest.export._thresholds import column_beyond_float32, refuse_beyond_float64
 
 ML = "ai.onnx.ml"
 OPERATOR_SETS = {"": 21, ML: 5}

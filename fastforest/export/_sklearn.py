@@ -12,13 +12,13 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
+from fastforest._core.precision import column_beyond_float32
 from fastforest._core.prediction.tree_view import UNDEFINED, TreeView
 from fastforest._core.training.bags import draws_by_class
 from fastforest._core.training.parameters import count_features
 from fastforest._core.training.recipe import Recipe
 from fastforest.export._columns import TreeColumns
 from fastforest.export._common import ExportedStep, exportable, leaf_values, padded
-from fastforest.export._thresholds import column_beyond_float32
 
 HAS_CATEGORY_FIELDS = "split_kind" in NODE_DTYPE.names
 """From scikit-learn 1.10, which also wants the attributes below on every estimator."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
+from fastforest._core.precision import WHOLE_FLOAT32, refuse_beyond_float64
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.trees.orders import among_all_codes
 from fastforest._core.trees.tree import Tree
@@ -22,7 +23,6 @@ from fastforest.export._common import (
     padded,
 )
 from fastforest.export._level_sets import LevelSets
-from fastforest.export._thresholds import WHOLE_FLOAT32, refuse_beyond_float64
 
 VERSION = (4, 0, 0)
 FLOAT64, REGRESSOR, MULTICLASS, AT_MOST = 3, 1, 2, 3
