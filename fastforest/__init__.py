@@ -9,6 +9,8 @@ from fastforest._kinds import FOLDERS
 
 if TYPE_CHECKING:
     from fastforest._imputation import ForestImputer as ForestImputer
+    from fastforest._kinds.embedding import *  # noqa: F403
+    from fastforest._kinds.isolation import *  # noqa: F403
     from fastforest._kinds.quantile import *  # noqa: F403
     from fastforest._kinds.standard import *  # noqa: F403
     from fastforest._merging import merge as merge

@@ -120,10 +120,13 @@ feature_names_in_ : ndarray of str of shape (n_features,)
     Their names. Only if X was a frame whose names are all strings.
 """
 
-PREDICTOR = f"""{ESTIMATOR}
+MODEL = f"""{ESTIMATOR}
 n_outputs_ : int
     The number of columns of y.
 is_categorical_ : ndarray of bool of shape (n_features,) or None
+"""
+
+PREDICTOR = f"""{MODEL}
 feature_importances_ : ndarray of shape (n_features,)
 """
 
@@ -164,16 +167,26 @@ max_features_ : int
 tree_ : object
 """
 
-FOREST = """
+ENSEMBLE = """
 Attributes
 ----------
 estimator : decision tree
 estimator_ : decision tree
 estimators_ : list of decision trees
 estimators_samples_ : list of ndarray of int
+"""
+
+FOREST = f"""{ENSEMBLE}
 oob_score_ : float
     The score of the out-of-bag predictions, weighted by `sample_weight`. Only with `oob_score`.
 """
+
+UNSUPERVISED = f"""
+Parameters
+----------
+y : ignored
+    It is there for pipelines.
+{MODEL}{ENSEMBLE}"""
 
 FOREST_CLASSIFIER = f"""{CLASSIFIER}{FOREST}
 oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)

@@ -92,6 +92,15 @@ class Numbers(Target):
         return float(1 - shares.mean())
 
 
+class NoTarget(Target):
+    """For trees that cut at random. Noise stands in for `y`, so that no node is ever pure."""
+
+    is_supervised = False
+
+    def read(self, y: Any, n_rows: int) -> tuple[Self, np.ndarray]:
+        return replace(self, n_outputs=1), np.random.default_rng(0).random((n_rows, 1))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Classes(Target):
     task: ClassVar[str] = "classification"

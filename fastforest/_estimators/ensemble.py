@@ -65,7 +65,9 @@ class Ensemble(Model):
         seeds, n_seeds_used = self._new_seeds(self.n_estimators - n_grown, recipe.random_state)
         fitted = train(dataset, recipe, seeds, executor, earlier)
         extras = self._measure(fitted, dataset, executor) | _seeds_used(n_seeds_used, fitted)
-        return self._set_fitted(fitted, extras)
+        members = self._derived.get("members", []) if earlier else []
+        self._set_fitted(fitted, extras)._derived["earlier members"] = members
+        return self
 
     def _check_dataset(self, dataset: Dataset) -> None:
         """Refuses, before any tree is grown, what would fail afterwards."""
@@ -175,11 +177,12 @@ class Ensemble(Model):
                 member.max_features = count_features(recipe.max_features, per_tree)
         recipe = members[0]._recipe()
         target = replace(recipe.target, n_outputs=fitted.target.n_outputs, classes=positions)
-        for index, member in enumerate(members):
+        earlier = self._derived.get("earlier members", [])  # a warm start keeps those objects
+        for index, member in enumerate(members[len(earlier) :], len(earlier)):
             forest = fitted.forest.subset([index])
             member.random_state = forest.bags[0].seed
             member._set_fitted(FittedForest(forest, fitted.schema, target, Predictor(), recipe))
-        return members
+        return earlier + members[len(earlier) :]
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

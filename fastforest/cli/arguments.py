@@ -90,6 +90,7 @@ PARAMETERS: dict[str, tuple[Any, str, str]] = {
     "criterion": (str, "NAME", "gini, entropy, squared_error, absolute_error or poisson"),
     "class_weight": (str, "NAME", "balanced or balanced_subsample"),
     "importance": (str, "NAME", "impurity (default), corrected or permutation"),
+    "contamination": (float, "SHARE", "of the rows, that --kind isolation calls outliers"),
     "random_state": (int, "N", "the seed (default: 0)"),
 }
 """The estimators' parameters that are flags: how each is read, and its help."""
@@ -113,7 +114,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("--target", metavar="COLUMN", help="the column to predict, if the --kind has one")
     add("--output", "-o", type=Path, metavar="MODEL", help="where to save the model")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
     kinds = "; ".join(f"{name}: {kind.summary}" for name, kind in KINDS.items())

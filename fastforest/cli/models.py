@@ -58,6 +58,8 @@ class Model:
     def batch_rows(self, explains: bool = False) -> int:
         """Rows in one call, whose results are then 32 MB however many classes there are."""
         width = self.fitted.outputs.width
+        if not self.fitted.predictor.has_values:
+            width = self.fitted.n_trees
         return max(1, RESULT_CELLS // (width * (self.schema.n_columns if explains else 1)))
 
     def predict(self, X: Any) -> list[np.ndarray]:

@@ -28,8 +28,8 @@ class Record(NamedTuple):
                 name: Spelling(str(convention), bool(thousands), str(unit))
                 for name, (convention, thousands, unit) in state["spellings"].items()
             }
-            optional = {"date_format": str, "first_year": int, "baseline": float}
+            optional = {"target": str, "date_format": str, "first_year": int, "baseline": float}
             rest = {key: kind(state[key]) for key, kind in optional.items() if state.get(key)}
-            return cls(str(state["target"]), list(map(str, state["missing"])), spellings, **rest)
+            return cls(missing=list(map(str, state["missing"])), spellings=spellings, **rest)
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
             raise ValueError("The model's record of its training file is damaged.") from None

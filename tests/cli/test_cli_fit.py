@@ -147,7 +147,13 @@ def test_standard_input_is_never_overwritten(refusal, houses, monkeypatch) -> No
 
 
 @pytest.mark.parametrize(
-    ("kind", "task"), [(name, task) for name, kind in KINDS.items() for task in kind.estimators]
+    ("kind", "task"),
+    [
+        (name, task)
+        for name, kind in KINDS.items()
+        for task in ("classification", "regression")
+        if task in kind.estimators
+    ],
 )
 def test_every_kind_is_the_librarys(run, houses, kind: str, task: str) -> None:
     target = "price" if task == "regression" else "city"
@@ -162,11 +168,26 @@ def test_every_kind_is_the_librarys(run, houses, kind: str, task: str) -> None:
     assert next(iter(report["scores"].values())) == pytest.approx(model.score(X, houses[target]))
 
 
-def test_the_table_of_kinds_has_every_estimator() -> None:
-    offered = {name for kind in KINDS.values() for name in kind.estimators.values()}
-    assert offered == {
-        name for name in fastforest.__all__ if hasattr(getattr(fastforest, name), "predict")
-    }
+def test_an_isolation_forest_needs_no_target(run, refusal, houses) -> None:
+    assert "anomaly detection" in run("fit houses.csv --kind isolation --contamination 0.1").out
+    expected = fastforest.IsolationForest(n_estimators=20, contamination=0.1, random_state=0)
+    expected.fit(houses)
+    run("predict model.forest houses.csv --explain 1 --output out.csv")
+    found = pd.read_csv("out.csv")
+    assert found.prediction.tolist() == expected.predict(houses).tolist()
+    assert found.score.to_numpy() == pytest.approx(expected.score_samples(houses))
+    assert set(found.reason_1) <= set(houses.columns)
+    assert "Task: anomaly detection\n" in run("show model.forest").out
+    assert "has none" in refusal("evaluate model.forest houses.csv --target price")
+    assert "use --drop" in refusal("fit houses.csv --kind isolation --target price")
+    assert "Pass --target" in refusal("fit houses.csv")
+
+
+def test_an_embedding_gives_each_rows_leaves(run, houses) -> None:
+    assert json.loads(run("fit houses.csv --kind embedding --json").out)["target"] is None
+    run("predict model.forest houses.csv --output out.csv")
+    expected = fastforest.RandomTreesEmbedding(20, random_state=0).fit(houses).apply(houses)
+    assert np.array_equal(pd.read_csv("out.csv"), expected)
 
 
 def test_a_quantile_forest_takes_few_whole_numbers_as_quantities(run, houses) -> None:

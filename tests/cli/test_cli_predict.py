@@ -158,7 +158,7 @@ def test_unseen_levels_and_no_rows(run, houses, prices) -> None:
     [
         ({}, "--output new.csv", "would overwrite an input"),
         ({}, "--output model.forest", "would overwrite an input"),
-        ({}, "--proba", "is a regression model"),
+        ({}, "--proba", "is for regression"),
         ({"prediction": 1}, "--keep prediction", "--prediction-column"),
         ({"area": [1] * 79 + ["big"]}, "", "'area', row 81: 'big' is not a number"),
         ({"area": [1] * 79 + ["big"]}, "--output houses.csv", "'big' is not a number"),

@@ -23,6 +23,8 @@ import sys, numpy, pytest, sklearn.ensemble, fastforest
 for name in ("RandomForest", "ExtraTrees"):
     for task in ("Classifier", "Regressor"):
         setattr(sklearn.ensemble, name + task, getattr(fastforest, name + task))
+for name in ("IsolationForest", "RandomTreesEmbedding"):
+    setattr(sklearn.ensemble, name, getattr(fastforest, name))
 
 class Seeded:
     def pytest_runtest_call(self):
@@ -46,9 +48,20 @@ def test_estimator_checks(kind, task):
     assert failed.keys() == (BOOTSTRAP_FAILURES if kind == "RandomForest" else set()), failed
 
 
-def test_the_forest_suite_fails_only_where_the_migration_page_says(tmp_path):
-    suite = Path(sklearn.ensemble.__file__).parent / "tests" / "test_forest.py"
-    options = ["-k", "not embedding and not hasher", "--junitxml=results.xml", "--tb=short"]
+@pytest.mark.parametrize("kind", ["IsolationForest", "RandomTreesEmbedding"])
+def test_estimator_checks_without_a_target(kind):
+    results = check_estimator(getattr(fastforest, kind)(n_estimators=5), on_fail=None, on_skip=None)
+    failed = {
+        each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
+    }
+    assert len(results) > 40
+    assert failed.keys() == (BOOTSTRAP_FAILURES if kind == "IsolationForest" else set()), failed
+
+
+@pytest.mark.parametrize(("name", "n_cases"), [("test_forest.py", 250), ("test_iforest.py", 25)])
+def test_a_suite_fails_only_where_the_migration_page_says(name, n_cases, tmp_path):
+    suite = Path(sklearn.ensemble.__file__).parent / "tests" / name
+    options = ["--junitxml=results.xml", "--tb=short"]
     options += ["--assert=plain", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
     options += [f"--confcutdir={suite.parents[2]}"]  # its fixtures, wherever it is installed
     run = subprocess.run(
@@ -66,5 +79,5 @@ def test_the_forest_suite_fails_only_where_the_migration_page_says(tmp_path):
         if case.find("failure") is not None or case.find("error") is not None:
             failed.add(name)
     listed = set(re.findall(r"`(test_\w+)`", MIGRATING.read_text(encoding="utf-8")))
-    assert len(cases) > 250, run.stdout
+    assert len(cases) > n_cases, run.stdout
     assert failed == listed & ran, run.stdout

@@ -90,6 +90,7 @@ def resolve_settings(parameters: Parameters, dataset: Dataset) -> Settings:
         max_features=count_features(parameters.max_features, per_tree),
         max_features_per_tree=per_tree,
         random_cuts=parameters.splitter == "random",
+        hides_levels=target.is_supervised,
         max_depth=min(LARGEST, int(parameters.max_depth or LARGEST)),
         max_leaf_nodes=min(LARGEST, int(parameters.max_leaf_nodes or 0)),
         min_samples_split=max(2, _count_rows(parameters.min_samples_split, n_rows)),

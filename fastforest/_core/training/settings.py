@@ -13,6 +13,8 @@ class Settings:
     max_features: int
     max_features_per_tree: int
     random_cuts: bool = False
+    hides_levels: bool = True
+    """Whether a tree learns what to say of a new level, by taking some rows for such."""
     max_depth: int = 2**31 - 1
     max_leaf_nodes: int = 0
     """0 for no limit."""

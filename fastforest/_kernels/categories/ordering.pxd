@@ -134,7 +134,7 @@ cdef inline int draw_first_order(
     if n_levels > FEW_LEVELS or has_unknown:
         listed.stand_in = UNKNOWN
     record_order(work, column, rows, &listed, places)
-    if not hide_levels(
+    if not work.problem.rules.hides_levels or not hide_levels(
         <int32_t*>rows.keys, rows.n_rows, rows.n_keys, tree.seed, column,
         <int32_t*>listed.items,
     ):

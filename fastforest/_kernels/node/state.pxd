@@ -17,6 +17,7 @@ cdef struct Rules:  # the parameters of growth, which Python passes as a mapping
     Criterion criterion
     bint positive_sums  # Poisson: each side needs a target above zero
     bint random_cuts
+    bint hides_levels
     int32_t max_features, max_features_per_tree
     int32_t max_depth, max_leaf_nodes  # max_leaf_nodes is 0 for no limit
     int32_t min_samples_split, min_samples_leaf

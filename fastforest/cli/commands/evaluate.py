@@ -20,6 +20,7 @@ from fastforest.cli.reading.text import Cells
 
 def run(options: Namespace) -> None:
     model = Model.load(options.model, options.n_jobs)
+    model.fitted.recipe.require_target("evaluate")
     if model.estimator.n_outputs_ > 1:
         raise ValueError(f"{options.model} has several outputs. Score it in Python, with `score`.")
     if (asked := options.target or model.record.target) is None:

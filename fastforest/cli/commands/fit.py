@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 import fastforest
 from fastforest._core.fitted import as_recipe
+from fastforest._core.training.recipe import Recipe
 from fastforest._data import Schema
 from fastforest._kinds import KINDS, estimator_class
 from fastforest.cli import leaks, scores, writing
@@ -57,12 +58,13 @@ def _fit(options: Namespace) -> scores.Report:
     tasks = list(KINDS[options.kind].estimators)
     request = Request(*(getattr(options, name) for name in Request._fields))
     request = request._replace(task=tasks[0] if len(tasks) == 1 else options.task)
-    with open_data(options, [options.target]) as source:
+    request = request._replace(target=options.target or "")
+    with open_data(options, [options.target] if options.target else []) as source:
         file = TrainingFile(source, request)
         fit = _fit_in_batches if _streams(source, options) else _fit_in_memory
         model, rows, seconds = fit(source, file, options)
     out_of_bag = None
-    if rows is not None:
+    if rows is not None and file.target:
         truth = _truth(model, rows.y)
         out_of_bag = _score(model, truth, rows.sample_weight)
         leaks.warn_of_leaks(rows.X.select(_suspects(model)), truth, model.task)
@@ -83,15 +85,18 @@ def _fit(options: Namespace) -> scores.Report:
     show.say_scores(model)
     if out_of_bag:
         scores.say_report(out_of_bag, "Out-of-bag scores")
-    elif not options.no_score:
+    elif file.target and not options.no_score:
         say("No row was out of bag. For scores, run `fastforest evaluate` on other rows.")
-    show.say_importances(model, "Top features", TOP_FEATURES)
+    importances = None
+    if file.target:
+        show.say_importances(model, "Top features", TOP_FEATURES)
+        values = model.estimator.feature_importances_.tolist()
+        importances = dict(zip(model.schema.labels, values, strict=True))
     say(f"Saved {options.output}." if options.output else "Not saved: pass --output for that.")
-    importances = model.estimator.feature_importances_.tolist()
     return {
         "kind": options.kind,
         "task": file.task,
-        "target": file.target,
+        "target": file.target or None,
         "format": source.format,
         "rows": file.n_rows,
         "left_out": file.left_out(),
@@ -101,13 +106,18 @@ def _fit(options: Namespace) -> scores.Report:
         "best_params": getattr(model.estimator, "best_params_", None),
         "oob_score": getattr(model.estimator, "oob_score_", None),
         **(out_of_bag or {"scores": None, "baseline": None}),
-        "importances": dict(zip(model.schema.labels, importances, strict=True)),
+        "importances": importances,
         "output": options.output and str(options.output),
     }
 
 
 def _check_flags(options: Namespace) -> None:
     """Before the work, so that a slip costs no fit."""
+    if _recipe(options.kind).target.is_supervised:
+        if not options.target:
+            raise ValueError("Pass --target, with the column to predict.")
+    elif options.target:
+        raise ValueError(f"--kind {options.kind} has no target. To leave a column out, use --drop.")
     if options.time_budget is not None and not options.tune:
         raise ValueError("--time-budget limits the search of --tune. Pass both.")
     if options.task not in (None, *KINDS[options.kind].estimators):
@@ -124,12 +134,16 @@ def _check_flags(options: Namespace) -> None:
         raise ValueError(f"--output {options.output}: its folder is missing or read-only.")
 
 
+def _recipe(kind: str) -> Recipe:
+    """Of one of the kind's estimators, with its defaults."""
+    return as_recipe(estimator_class(next(iter(KINDS[kind].estimators.values())))())
+
+
 def _streams(source: Source, options: Namespace) -> bool:
     needs_all_rows = (
         options.tune or options.ignore_case or options.importance not in (None, "impurity")
     )
-    kind = estimator_class(next(iter(KINDS[options.kind].estimators.values())))
-    recipe = as_recipe(kind())
+    recipe = _recipe(options.kind)
     needs_all_rows = needs_all_rows or recipe.leaf_estimator.needs_all_rows
     if needs_all_rows or not recipe.is_ensemble or options.max_samples in (None, "balanced"):
         return False
@@ -183,7 +197,8 @@ def _join(parts: tuple[Cells, ...]) -> Cells:
 def _announce(source: Source, file: TrainingFile, options: Namespace) -> Any:
     """Says what will be fitted, and gives the estimator for it."""
     estimator = _build_estimator(file.task, options)
-    say(f"Task: {file.task} of {quoted(file.target)} ({file.reason})")
+    subject = file.target and f" of {quoted(file.target)} ({file.reason})"
+    say(f"Task: {file.task}{subject}")
     say(f"Read as: {source.format}")
     say(f"Rows: {file.n_rows:,}")
     if left_out := file.left_out():
@@ -211,7 +226,7 @@ def _build_estimator(task: str, options: Namespace) -> Any:
                 f"--kind {options.kind} takes no --{flag.replace('_', '-')}. Leave it out."
             )
     usual = {
-        "bootstrap": True,
+        "bootstrap": "oob_score" in taken,
         "oob_score": not options.no_score and (options.scoring or True),
         "n_jobs": options.n_jobs,
         "verbose": int(not options.quiet),

@@ -55,14 +55,20 @@ def run(options: Namespace) -> None:
 
 def _result_names(model: Model, options: Namespace) -> list[str]:
     if options.proba and not model.classes:
-        raise ValueError(f"--proba is for classes, and {options.model} is a regression model.")
+        raise ValueError(f"--proba is for classes, and {options.model} is for {model.task}.")
     if options.quantiles and not hasattr(model.estimator, "predict_quantiles"):
         raise ValueError(
             f"--quantiles needs a model from `fit --kind quantile`, not {options.model}."
         )
+    if not model.fitted.predictor.has_values:
+        if options.explain:
+            raise ValueError(f"--explain needs predictions, and {options.model} gives leaves.")
+        return [f"leaf_{tree + 1}" for tree in range(model.fitted.n_trees)]
     n_outputs = model.estimator.n_outputs_
     outputs = [""] if n_outputs == 1 else [f"_{j + 1}" for j in range(n_outputs)]
     names = [options.prediction_column + output for output in outputs]
+    if not model.fitted.target.is_supervised:
+        names += model.fitted.target.names
     if options.proba:
         for output, labels in zip(outputs, model.classes, strict=True):
             names += [f"probability{output}_{label}" for label in labels]
@@ -78,6 +84,8 @@ def _result_names(model: Model, options: Namespace) -> list[str]:
 
 def _predict(model: Model, X: pa.Table, written: pa.Table, options: Namespace) -> list[Any]:
     """The columns that `_result_names` names. `written` is X as the file has it."""
+    if not model.fitted.predictor.has_values:
+        return list(model.estimator.apply(X).T)
     columns: list[Any] = model.predict(X)
     # Where each output's prediction is, among all outputs' classes or numbers.
     positions = [np.full(len(X), j) for j in range(len(columns))]
@@ -90,6 +98,8 @@ def _predict(model: Model, X: pa.Table, written: pa.Table, options: Namespace) -
             for labels, codes in zip(model.classes, likeliest, strict=True)
         ]
         columns += [column for part in shares if options.proba for column in part.T]
+    if not model.fitted.target.is_supervised:
+        columns.insert(0, model.fitted.target.answers(np.column_stack(columns)))
     if options.quantiles:
         columns += list(model.estimator.predict_quantiles(X, options.quantiles).T)
     if options.explain:

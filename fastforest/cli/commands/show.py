@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
     kind = type(estimator)
     say(f"Model: {kind.__name__}, {counted(len(leaves), 'tree')}, {sum(leaves):,} leaves")
     target = quoted(record.target) if record.target else counted(estimator.n_outputs_, "output")
-    say(f"Task: {model.task} of {target}")
+    say(f"Task: {model.task}" + f" of {target}" * model.fitted.target.is_supervised)
     for labels in model.classes:
         say(f"Classes: {listed([*labels])}")
     defaults = inspect.signature(kind).parameters
@@ -41,6 +41,7 @@ def run(options: Namespace) -> None:
     say_columns(model.schema, record.spellings)
     say_scores(model)
     if options.importance:
+        model.fitted.recipe.require_target("--importance")
         say_importances(model, "Feature importance")
 
 

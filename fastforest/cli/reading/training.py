@@ -22,6 +22,7 @@ class Request(NamedTuple):
     """The flags of `fit` that say what each column is for."""
 
     target: str
+    """Empty for a kind of forest that has none."""
     task: str | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -34,7 +35,7 @@ class Rows(NamedTuple):
     """The arguments of `fit`."""
 
     X: pa.Table
-    y: Cells
+    y: Cells | None
     sample_weight: Cells | None
     groups: Cells | None
 
@@ -47,7 +48,7 @@ class TrainingFile:
 
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._request = source, request
-        self.target = source.find(request.target, "--target")
+        self.target = request.target and source.find(request.target, "--target")
         self._weight = request.weight and source.find(request.weight, "--weight")
         self._group = request.group and source.find(request.group, "--group")
         dropped = source.find_all(request.drop, "--drop")
@@ -80,7 +81,10 @@ class TrainingFile:
         values = next(self._values([table], self.features + self._others, totals))
         if row := totals.leave_out():
             values, table = (each.filter(pc.not_equal(table[ROW], row)) for each in (values, table))
-        self._choose_task([values[self.target]])
+        if not self.target:
+            self.task, self.n_rows, self._n_unlabelled = str(self._request.task), len(values), 0
+        else:
+            self._choose_task([values[self.target]])
         if self.task == "classification" and self._source.separator:
             labels = targets.as_written(
                 table[self.target], values[self.target], self._request.ignore_case
@@ -102,7 +106,7 @@ class TrainingFile:
         """With the features named, or else all."""
         names, totals = [*(features or self.features), *self._others], Totals(self._source)
         for values in self._values(self._source.batches(names), names, totals):
-            if len((rows := self._rows(values, features or self.features)).y):
+            if len((rows := self._rows(values, features or self.features)).X):
                 yield rows
         if not features and (row := totals.find() or totals.find(times=2)):
             raise ValueError(f"Row {row} sums the others. Pass --skip-rows {row} or --keep-totals.")
@@ -167,9 +171,11 @@ class TrainingFile:
         )
 
     def _rows(self, table: pa.Table, features: Sequence[str]) -> Rows:
-        if not pc.all(labelled := targets.has_value(table[self.target])).as_py():
-            table = table.filter(labelled)
-        y = targets.as_targets(table[self.target], self.task, self._distinct)
+        y = None
+        if self.target:
+            if not pc.all(labelled := targets.has_value(table[self.target])).as_py():
+                table = table.filter(labelled)
+            y = targets.as_targets(table[self.target], self.task, self._distinct)
         X = table.select(features)
         for j, name in enumerate(features):
             if name in self._categorical and not text.is_text(X[name]):

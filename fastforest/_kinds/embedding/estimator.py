@@ -1,0 +1,183 @@
+"""The embedding's estimator and parts."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import TransformerMixin
+
+from fastforest._core.docstrings import UNSUPERVISED, documented
+from fastforest._core.fitted import FittedForest
+from fastforest._core.leaves.estimator import LeafEstimator
+from fastforest._core.prediction.aggregation import for_blocks
+from fastforest._core.prediction.predictor import Predictor
+from fastforest._core.rules import BOOL, Rule
+from fastforest._core.targets import NoTarget
+from fastforest._core.training.dataset import Dataset
+from fastforest._core.trees.forest import Forest
+from fastforest._estimators.ensemble import Ensemble
+from fastforest._estimators.tasks import Supervised
+from fastforest._kernels.analysis.structure import preorder
+
+BLOCK_LEAVES = 1 << 18
+"""Rows times trees that are found at once, so that turning them to rows stays in the cache."""
+
+
+class Embedding(NoTarget):
+    task = "embedding"
+
+
+class LeavesOnly(Predictor):
+    has_values = False
+
+
+class NoEstimates(LeafEstimator):
+    needs_all_rows = True  # the trees have no bags
+
+    def estimate(
+        self, forest: Forest, dataset: Dataset, n_jobs: int | None
+    ) -> tuple[Forest, Predictor]:
+        return forest, LeavesOnly()
+
+    def restore(self, forest: Forest, state: dict[str, Any]) -> Predictor:
+        return LeavesOnly()
+
+
+@documented(UNSUPERVISED)
+class RandomTreesEmbedding(TransformerMixin, Ensemble):
+    """Codes each row by the leaves in which it ends, in trees that cut at random.
+
+    The result has a column for each leaf of each tree. Rows that are alike share many of them,
+    so a linear model on it can follow curves and interactions.
+
+    Parameters
+    ----------
+    min_impurity_decrease : float
+        A node is split only if that lowers the variance of a random target by this much, times
+        the node's share of the tree's weight.
+    sparse_output : bool
+        Whether `transform` gives a sparse matrix, or else an array.
+
+    Attributes
+    ----------
+    one_hot_encoder_ : sklearn.preprocessing.OneHotEncoder
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the drop in a random target's variance.
+    """
+
+    _rules: ClassVar[dict[str, list[Rule]]] = {"sparse_output": [BOOL]}
+    feature_importances_ = Supervised.feature_importances_
+    sparse_output: bool
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = 5,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        sparse_output: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Grows the trees. If it raises, the estimator is left as it was.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(X, None, sample_weight)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Grows the trees, and codes the same rows.
+
+        Returns
+        -------
+        sparse matrix or ndarray of shape (n_rows, n_leaves)
+            As `transform` gives.
+        """
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """Codes each row by its leaves.
+
+        Returns
+        -------
+        sparse matrix or ndarray of shape (n_rows, n_leaves)
+            For each tree in turn, 1 in the column of the row's leaf.
+        """
+        fitted = self._fitted_forest()
+        table, n_trees, router = fitted.table(X), fitted.n_trees, fitted.forest.leaves
+        firsts = np.cumsum([0, *(len(tree.counts) for tree in fitted.forest.trees)])
+        n_rows = table.shape[0]
+        dtype = np.int32 if max(n_rows * n_trees, firsts[-1]) < 2**31 else np.int64
+        columns, ones = np.empty((n_rows, n_trees), dtype), np.empty((n_rows, n_trees))
+
+        def fill(start: int, stop: int) -> None:
+            leaves = np.empty((n_trees, stop - start), np.int32)
+            router.find_leaves(table, start, stop, leaves)
+            np.add(leaves.T, firsts[:-1].astype(dtype), out=columns[start:stop])
+            ones[start:stop] = 1
+
+        for_blocks(fill, n_rows, n_trees, self.n_jobs, BLOCK_LEAVES)
+        starts = np.arange(n_rows + 1, dtype=dtype) * n_trees
+        is_array = get_config()["sparse_interface"] == "sparray"
+        container = sparse.csr_array if is_array else sparse.csr_matrix
+        coded = container((ones.ravel(), columns.ravel(), starts), (n_rows, firsts[-1]))
+        return coded if self.sparse_output else coded.toarray()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str or None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str
+            "randomtreesembedding_{tree}_{leaf}", where a leaf has its number in `tree_`.
+        """
+        fitted = self._fitted_forest()
+        names, n_columns = fitted.schema.feature_names, fitted.schema.n_columns
+        if input_features is not None and len(input_features) != n_columns:
+            raise ValueError(
+                f"input_features should have length equal to the {n_columns} columns seen in fit. "
+                f"Got {len(input_features)}."
+            )
+        if not (input_features is None or names is None or list(input_features) == list(names)):
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        leaves = enumerate(_leaf_ids(fitted))
+        return np.array([f"randomtreesembedding_{t}_{n}" for t, ids in leaves for n in ids], object)
+
+    @property
+    def one_hot_encoder_(self) -> Any:
+        """Turns the result of `apply` into that of `transform`. It is built on first use."""
+        from sklearn.preprocessing import OneHotEncoder
+
+        def build(fitted: FittedForest) -> Any:
+            ids = _leaf_ids(fitted)
+            encoder = OneHotEncoder(categories=ids, sparse_output=self.sparse_output)
+            return encoder.fit([[each[0] for each in ids]])
+
+        return self._derive("encoder", build)
+
+    def _ingredients(self) -> dict[str, Any]:
+        parts = {"target": Embedding(), "leaf_estimator": NoEstimates()}
+        return super()._ingredients() | parts | {"splitter": "random", "max_features": 1}
+
+
+def _leaf_ids(fitted: FittedForest) -> list[np.ndarray]:
+    return [np.flatnonzero(preorder(t.nodes, t.root)[0] < 0) for t in fitted.forest.trees]
