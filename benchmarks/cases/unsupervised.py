@@ -71,8 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rows.append({"Estimator": name, **dict(zip(UNITS, figures, strict=True))})
     note = (
         f"`fit` and `score_samples`, or `fit_transform`, with the default parameters on "
-        f"{options.threads} threads. {N_COLUMNS} columns in five clusters, where 1% of the rows are "
-        f"spread 1.6 times as widely. The median time and mean AUC of {options.seeds} seeds."
+        f"{options.threads} threads. {N_COLUMNS} columns in five clusters, where 1% of the rows "
+        f"are spread 1.6 times as widely. The median time and mean AUC of {options.seeds} seeds."
     )
     results = harness.write_table(options.results_dir, "unsupervised", rows, UNITS, note=note)
     print(f"\n{results_table(results)}")

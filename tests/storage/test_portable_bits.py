@@ -1,10 +1,10 @@
 """What would make a file depend on the platform that wrote it. `.ci/platforms` compares files."""
 
 import numpy as np
-from fastforest._core.sampling.rates import chances_of
 from numpy.testing import assert_allclose
 
 import fastforest
+from fastforest._core.sampling.rates import chances_of
 
 
 def test_a_file_holds_one_kind_of_nan(path):
