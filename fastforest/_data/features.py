@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from .column import Column, UnusableColumnError, expand, is_all_missing, missing_rows
-from .distinct import find_levels
-from .doubles import Doubles, to_doubles
+from .inputs.column import Column, UnusableColumnError, expand, is_all_missing, missing_rows
+from .inputs.distinct import find_levels
+from .inputs.doubles import Doubles, to_doubles
+from .inputs.table import parse_numbers
 from .levels import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE, Levels
-from .table import parse_numbers
 
 Kind = Literal["number", "datetime", "duration", "category", "ordered", "empty"]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .column import FEW_VALUES, Column, Content, expand
-from .distinct import factorize, find_levels
-from .doubles import nanoseconds_per_tick
-from .from_numpy import exact_numbers
+from .inputs.column import FEW_VALUES, Column, Content, expand
+from .inputs.distinct import factorize, find_levels
+from .inputs.doubles import nanoseconds_per_tick
+from .inputs.from_numpy import exact_numbers
 
 UNSEEN_CODE = 0
 MISSING_CODE = 1

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .doubles import LARGEST_EXACT_INTEGER
 from .features import Feature
-from .from_numpy import nanoseconds
+from .inputs.doubles import LARGEST_EXACT_INTEGER
+from .inputs.from_numpy import nanoseconds
+from .inputs.table import Name
 from .levels import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
-from .table import Name
 from .values import Columns, Values
 
 LEVEL_TYPES = frozenset({("text", str), ("number", int), ("number", bool), ("number", float)})

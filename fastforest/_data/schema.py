@@ -10,16 +10,16 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from .column import FEW_ROWS, UnusableColumnError
-from .doubles import LARGEST_EXACT_INTEGER, fits_double
 from .features import EMPTY, NUMBER, Feature, Kind, infer_feature, no_values, read_feature
-from .from_numpy import native_numbers
-from .from_sparse import read_sparse
+from .inputs.column import FEW_ROWS, UnusableColumnError
+from .inputs.doubles import LARGEST_EXACT_INTEGER, fits_double
+from .inputs.from_numpy import native_numbers
+from .inputs.from_sparse import read_sparse
+from .inputs.selection import check_unique, chosen_categories, match_columns
+from .inputs.table import Name, Table, as_table
 from .limits import check_code_count, check_level_count, check_shape
 from .one_record import read_one_record
-from .selection import check_unique, chosen_categories, match_columns
 from .state import State, decode_schema, encode_schema
-from .table import Name, Table, as_table
 from .union import check_same_names, join_features
 from .values import Values, collect_columns
 

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from .features import Feature, Kind
-from .from_numpy import native_times
+from .inputs.from_numpy import native_times
+from .inputs.table import Name, plain_names
 from .levels import Levels, level_keys
 from .limits import MAX_COLUMNS, MAX_LEVELS
-from .table import Name, plain_names
 
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .column import Column, UnusableColumnError
-from .distinct import find_levels
-from .doubles import to_doubles
+from .inputs.column import Column, UnusableColumnError
+from .inputs.distinct import find_levels
+from .inputs.doubles import to_doubles
+from .inputs.table import Table, as_table, parse_numbers
 from .limits import MAX_CLASSES
-from .table import Table, as_table, parse_numbers
 
 # Leaves room to add up targets, and to take their differences, without overflow.
 LARGEST_TARGET = 1e300

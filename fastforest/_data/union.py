@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .features import Feature
+from .inputs.table import Name
 from .levels import FIRST_LEVEL_CODE, Levels, level_keys
 from .limits import check_level_count
-from .table import Name
 
 
 def check_same_names(

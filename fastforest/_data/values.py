@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .doubles import Doubles
+from .inputs.doubles import Doubles
 
 
 class Columns(NamedTuple):

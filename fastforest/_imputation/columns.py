@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, Columns, Schema, Values
-from fastforest._data.containers import Container, Filling
+from fastforest._data.inputs.containers import Container, Filling
 
 MOST_CLASSES = 1_000
 """A gap gets one of this many commonest levels. Each is a class, and slows the column's forest."""

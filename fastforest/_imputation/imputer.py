@@ -18,10 +18,10 @@ from fastforest._core.prediction.aggregation import kernel_table
 from fastforest._core.rules import BOOL, RULES, Rule, check_parameter
 from fastforest._core.training.parameters import draw_seed
 from fastforest._data import Schema
-from fastforest._data.column import missing_rows
-from fastforest._data.containers import open_container
-from fastforest._data.selection import match_columns
-from fastforest._data.table import as_table
+from fastforest._data.inputs.column import missing_rows
+from fastforest._data.inputs.containers import open_container
+from fastforest._data.inputs.selection import match_columns
+from fastforest._data.inputs.table import as_table
 from fastforest._imputation.columns import (
     Decoder,
     as_matrix,

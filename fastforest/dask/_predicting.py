@@ -9,8 +9,8 @@ from dask import delayed, is_dask_collection
 
 from fastforest._core.docstrings import DASK_ROWS, documented
 from fastforest._core.fitted import FittedForest, as_predictive
-from fastforest._data.selection import check_width, match_columns
-from fastforest._data.table import as_table
+from fastforest._data.inputs.selection import check_width, match_columns
+from fastforest._data.inputs.table import as_table
 from fastforest.dask._partitioning import by_rows, new_key
 
 

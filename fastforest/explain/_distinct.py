@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest._data import Schema, Values
-from fastforest._data.column import Column
-from fastforest._data.containers import open_container
+from fastforest._data.inputs.column import Column
+from fastforest._data.inputs.containers import open_container
+from fastforest._data.inputs.selection import match_columns
+from fastforest._data.inputs.table import as_table
 from fastforest._data.levels import find_levels
-from fastforest._data.selection import match_columns
-from fastforest._data.table import as_table
 from fastforest.explain._inputs import column_values
 
 MISSING_LABEL = "(missing)"
