@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import FrozenInstanceError, dataclass, replace
 
 import numpy as np
 import pytest
@@ -12,6 +12,10 @@ from fastforest import RandomForestRegressor, explain, export
 from fastforest._core.fitted import as_fitted
 from fastforest._core.leaves.estimator import LeafEstimator
 from fastforest._core.prediction.predictor import Predictor
+from fastforest._core.targets import Numbers
+from fastforest._core.training.encoded import Relabeler
+from fastforest._core.training.recipe import Recipe
+from fastforest._core.training.train import LocalExecutor, train
 
 WITHOUT_SCIKIT_LEARN = """
 import sys
@@ -69,3 +73,26 @@ def test_a_last_step_reaches_explanations_and_is_never_left_out_of_an_export():
     for to_target in (export.to_onnx, export.to_treelite, export.to_sklearn):
         with pytest.raises(ValueError, match="cannot represent a LogForest"):
             to_target(model)
+
+
+class SurvivalRecipe(Recipe):
+    def read(self, X, y):
+        dataset = super().read(X, y[:, 1])
+        return replace(
+            dataset, encoded=replace(dataset.encoded, relabeler=Relabeler("log_rank", y))
+        )
+
+
+@pytest.mark.parametrize("max_samples", [None, 300])  # small bags are coded one by one
+def test_a_relabeler_decides_the_splits(max_samples):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 4))
+    # Only the times depend on X, and the events that fill the leaves do not.
+    y = np.column_stack([random.exponential(1 + 9 * (X[:, 2] > 0)), random.random(4000) < 0.8])
+    recipe = SurvivalRecipe(
+        name="forest", target=Numbers(), max_depth=1, bootstrap=True, max_samples=max_samples
+    )
+    fitted = train(recipe.read(X, y), recipe, range(5), LocalExecutor(2))
+    for root in map(fitted.tree_view, range(5)):
+        assert root.feature[0] == 2
+        assert abs(root.threshold[0]) < 0.2

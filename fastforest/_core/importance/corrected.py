@@ -40,7 +40,7 @@ def shares_with_shadows(encoded: EncodedData, spec: TrainingSpec, n_threads: int
     settings = spec.settings
     donors, sampler = shuffle_rows(spec.sampler, np.random.default_rng(spec.seeds[0]))
     values = _side_by_side(encoded.values, take_rows(encoded.values, donors))
-    doubled = EncodedData(values, np.tile(encoded.n_codes, 2), encoded.targets)
+    doubled = EncodedData(values, np.tile(encoded.n_codes, 2), encoded.targets, encoded.relabeler)
     settings = replace(
         settings,
         max_features_per_tree=2 * settings.max_features_per_tree,

@@ -39,7 +39,7 @@ class ForestBuilder:
         self.impurity_unit = self.target_unit
         if settings.outputs.criterion == SQUARED:
             self.impurity_unit *= self.target_unit
-        self.width = settings.outputs.width
+        self.width, self.relabeler = settings.outputs.width, encoded.relabeler
         self.local = threading.local()
 
     def new_tree_builder(self) -> "growth.TreeBuilder":
@@ -61,6 +61,7 @@ class ForestBuilder:
             settings.monotonic,
             not outputs.of_classes,
             self.cancel,
+            self.relabeler,
         )
 
     def tree_builder(self) -> "growth.TreeBuilder":

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,12 +16,25 @@ SAFE_EXPONENT = 200
 """Search multiplies up to four weights, or two targets and two weights, within a double."""
 
 
+class Relabeler(NamedTuple):
+    """A kernel that decides the splits, by giving each node's rows new targets and weights."""
+
+    name: str
+    """A key of the kernels' `RELABELERS`."""
+    data: np.ndarray
+    """Rows x the float64 columns that it reads."""
+    min_group_rows: tuple[int, int] = (0, 0)
+    """Of each of its two groups of rows, in a child."""
+
+
 @dataclass(frozen=True, eq=False)
 class EncodedData:
     values: Values
     n_codes: np.ndarray
     targets: np.ndarray
     """Rows x outputs: int32 class codes, or float64."""
+    relabeler: Relabeler | None = None
+    """With one, the targets only fill the leaves."""
     _ranks: dict[bool, Ranks] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
@@ -28,7 +42,7 @@ class EncodedData:
             object.__setattr__(self, "values", self.values.tocsc())  # type: ignore[union-attr]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return EncodedData, (self.values, self.n_codes, self.targets)
+        return EncodedData, (self.values, self.n_codes, self.targets, self.relabeler)
 
     def ranks(self, random_cuts: bool, n_threads: int) -> Ranks:
         """Coded on first use, so that several fits can share them."""
@@ -41,7 +55,9 @@ class EncodedData:
         return bool(self._ranks)
 
     def take(self, rows: np.ndarray) -> "EncodedData":
-        return EncodedData(take_rows(self.values, rows), self.n_codes, self.targets.take(rows, 0))
+        values, targets = take_rows(self.values, rows), self.targets.take(rows, 0)
+        relabeler = self.relabeler and self.relabeler._replace(data=self.relabeler.data[rows])
+        return EncodedData(values, self.n_codes, targets, relabeler)
 
 
 def kernel_targets(targets: np.ndarray, outputs: Outputs) -> tuple[np.ndarray, float]:
