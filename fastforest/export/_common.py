@@ -54,13 +54,15 @@ def plain_classes(fitted: FittedForest) -> list[list[Any]] | None:
     return None if fitted.classes is None else list(map(plain, fitted.classes))
 
 
-def description(fitted: FittedForest) -> str:
-    """JSON for whoever feeds the exported model without this library."""
+def description(fitted: FittedForest, details: list[dict[str, Any]] | None = None) -> str:
+    """JSON for whoever feeds the exported model without this library. `details` is by column."""
     schema = fitted.schema
     columns = [
         {"name": name, "kind": kind} | ({} if levels is None else {"levels": plain(levels)})
         for name, kind, levels in zip(schema.labels, schema.kinds, schema.levels, strict=True)
     ]
+    if details is not None:
+        columns = [column | more for column, more in zip(columns, details, strict=True)]
     return json.dumps({"columns": columns, "classes": plain_classes(fitted)})
 
 

@@ -36,10 +36,17 @@ def tree_attributes(fitted: FittedForest, columns: TreeColumns) -> Iterator[Arra
         shared = _tests(tree, columns, index)
         numbers, (left, right) = np.arange(len(tree.nodes)), tree.nodes["children"].T
         for targets, weights in zip(*_layers(values), strict=True):
+            to_left = numbers + np.where(left, n_nodes + left, n_leaves)
+            to_right = numbers + np.where(right, n_nodes + right, n_leaves + 1)
+            if to_left[tree.root] == to_right[tree.root]:
+                # onnxruntime 1.21 to 1.23 take a root for a leaf if its children have one index,
+                # though it is a leaf's and a split's. An unused leaf moves the others along.
+                to_left, to_right = to_left + (left == 0), to_right + (right == 0)
+                targets, weights = np.append(0, targets), np.append(0.0, weights)
             yield shared | {
                 "tree_roots": np.array([n_nodes + tree.root]),
-                "nodes_truenodeids": numbers + np.where(left, n_nodes + left, n_leaves),
-                "nodes_falsenodeids": numbers + np.where(right, n_nodes + right, n_leaves + 1),
+                "nodes_truenodeids": to_left,
+                "nodes_falsenodeids": to_right,
                 "leaf_targetids": first_target + targets,
                 "leaf_weights": weights,
             }

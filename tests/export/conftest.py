@@ -91,6 +91,16 @@ def answers(estimator, X):
     return np.hstack(shares) if isinstance(shares, list) else shares
 
 
+def as_served(column, port_type):
+    """A column as a server without fastforest would pass it."""
+    if port_type == "tensor(string)":
+        return column.to_numpy(object)
+    column = pd.Series(np.asarray(column))
+    if column.dtype.kind in "mM":
+        column = (column - np.zeros(1, column.dtype)[0]) / pd.Timedelta(1, "us")
+    return column.astype(np.float32 if port_type == "tensor(float)" else float).to_numpy()
+
+
 def run_onnx(model, X, **options):
     """The outputs by name."""
     import onnx
@@ -99,8 +109,11 @@ def run_onnx(model, X, **options):
     exported = export.to_onnx(model, **options)
     onnx.checker.check_model(exported, full_check=True)
     session = onnxruntime.InferenceSession(exported.SerializeToString())
-    dtype = {"tensor(float)": np.float32, "tensor(double)": float}[session.get_inputs()[0].type]
-    results = session.run(None, {"X": export.encode(model, X, dtype)})
+    if options.get("inputs") == "columns":
+        feed = {port.name: as_served(X[port.name], port.type) for port in session.get_inputs()}
+    else:
+        feed = {"X": export.encode(model, X, **options)}
+    results = session.run(None, feed)
     return {port.name: result for port, result in zip(session.get_outputs(), results, strict=True)}
 
 

@@ -12,7 +12,7 @@ from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomFore
 from fastforest._core.trees.statistics import split_thresholds
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.base.formats import NODE
-from fastforest.export import _onnx, _treelite
+from fastforest.export import _onnx_graph, _treelite
 
 TARGETS = ["onnx", "treelite", "sklearn"]
 DOUBLE_TARGETS = ["onnx", "treelite"]
@@ -60,7 +60,8 @@ def test_ordinary_doubles_with_some_exact_splits(target, assert_agrees):
     assert any(tree.exact is not None for tree in model._fitted.forest.trees)
     assert_agrees(target, model, X if target == "treelite" else X.astype(np.float32))
     if target == "onnx":
-        assert_agrees(target, model, X, dtype="float64")
+        assert_agrees(target, model, X)
+        assert_agrees(target, model, X.astype(np.float32), dtype="float32")
 
 
 def test_a_double_threshold_is_the_last_that_rounds_left():
@@ -185,7 +186,7 @@ def test_encode_is_what_the_metadata_says(training):
 
 def test_size_limits(training, monkeypatch):
     model = fit_noise(training[0])
-    monkeypatch.setattr(_onnx, "MAX_BYTES", 9999)
+    monkeypatch.setattr(_onnx_graph, "MAX_BYTES", 9999)
     with pytest.raises(ValueError, match="over 2 GB"):
         export.to_onnx(model)
     monkeypatch.setattr(_treelite, "MAX_LISTED_LEVELS", 9)
