@@ -36,7 +36,7 @@ class Cluster:
         on a worker that dies. Dask computes a lost result again, but cancels what needs
         scattered data whose last copy is lost. It is then sent again, for the tasks that are left.
         """
-        left = set(range(n_tasks))
+        left, first_workers = set(range(n_tasks)), self.workers().keys()
         for _ in range(MOST_SENDINGS):
             self.workers()
             try:
@@ -56,6 +56,11 @@ class Cluster:
                 last_error = error
             finally:
                 self.client.cancel(sent)  # and so every task that needs it
+        if isinstance(last_error, CancelledError) and first_workers <= self.workers().keys():
+            raise RuntimeError(
+                f"Dask cancelled the tasks, though no worker was lost: {last_error} If the data "
+                "is persisted, see whether it can still be computed, or pass it unpersisted."
+            ) from last_error
         raise RuntimeError(
             f"The workers lost the data {MOST_SENDINGS} times. See whether they run out of memory."
         ) from last_error

@@ -15,12 +15,29 @@ from fastforest._streaming.summary import Batch, count_rows
 
 
 def by_rows(collection: Any) -> Any:
-    """An array with all columns in each chunk, or the frame as it is."""
+    """An array with all columns in each chunk, or a frame whose partitions all exist."""
     if isinstance(collection, dask.array.Array) and collection.ndim > 1:
         return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
     if not hasattr(collection, "ndim") or collection.ndim == 0:
         raise TypeError(f"Expected a Dask array or frame with rows, got {collection!r}.")
-    return collection
+    return collection if isinstance(collection, dask.array.Array) else _recounted(collection)
+
+
+def _recounted(frame: Any) -> Any:
+    """Dask reads a few columns of Parquet files into fewer partitions than there are files. Once
+    persisted, such a frame still claims one for each file, and tasks on the rest are cancelled.
+    """
+    from dask.dataframe import from_graph, get_collection_type
+    from dask.dataframe.dask_expr.io import FromGraph
+
+    expression = frame.expr
+    for part in frame.expr.find_operations(FromGraph):
+        if len(keys := part.operand("keys")) != part.npartitions:
+            divisions = (None,) * (len(keys) + 1)
+            layer, prefix = part.operand("layer"), part.operand("name_prefix")
+            repaired = from_graph(layer, part._meta, divisions, keys, prefix)
+            expression = expression.substitute(part, repaired.expr)
+    return get_collection_type(frame._meta)(expression)
 
 
 def new_key(name: str) -> str:

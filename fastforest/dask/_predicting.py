@@ -15,35 +15,49 @@ from fastforest.dask._partitioning import by_rows, new_key
 
 
 @documented(DASK_ROWS)
-def predict(model: Any, X: Any) -> dask.array.Array:
+def predict(model: Any, X: Any) -> Any:
     """Predicts the rows of a Dask array or frame, lazily.
 
     Returns
     -------
-    dask.array.Array
-        What `model.predict` gives, with a chunk for each partition of X.
+    dask.array.Array, dask.dataframe.Series or dask.dataframe.DataFrame
+        What `model.predict` gives, partitioned as X is. An array gets an array. A frame gets a
+        Series with its index, or a frame with a column for each output if there are several.
     """
     fitted = as_predictive(model, "fastforest.dask.predict")
-    return _map_rows(_Prediction(fitted, gives_answers=True), _checked(fitted, X))
+    X, prediction = _checked(fitted, X), _Prediction(fitted, gives_answers=True)
+    return _map_rows(prediction, X, as_frame=not isinstance(X, dask.array.Array))
 
 
 @documented(DASK_ROWS)
-def predict_proba(model: Any, X: Any) -> dask.array.Array | list[dask.array.Array]:
+def predict_proba(model: Any, X: Any, *, as_frame: bool = False) -> Any:
     """Predicts a classifier's probabilities for a Dask array or frame, lazily.
+
+    Parameters
+    ----------
+    as_frame : bool
+        For a frame X: give a frame with its index and a column for each class. Unlike an array's,
+        those columns can be assigned to the table that X came from.
 
     Returns
     -------
-    dask.array.Array of shape (n_rows, n_classes), or list of them
-        With a chunk for each partition of X. With several outputs, an array for each.
+    dask.array.Array or dask.dataframe.DataFrame of shape (n_rows, n_classes), or list of them
+        Partitioned as X is. With several outputs, one for each.
     """
     fitted = as_predictive(model, "fastforest.dask.predict_proba")
     if fitted.classes is None:
         raise TypeError(f"predict_proba needs a classifier, not a {fitted.recipe.name}.")
-    shares = _map_rows(_Prediction(fitted, gives_answers=False), _checked(fitted, X))
-    if len(sizes := fitted.target.sizes) == 1:
-        return shares
-    ends = np.cumsum(sizes).tolist()
-    return [shares[:, end - size : end] for size, end in zip(sizes, ends, strict=True)]
+    X = _checked(fitted, X)
+    if as_frame and isinstance(X, dask.array.Array):
+        raise TypeError("as_frame=True needs a Dask frame, for its index, and X is an array.")
+    shares, parts = _map_rows(_Prediction(fitted, gives_answers=False), X, as_frame), []
+    for labels, end in zip(fitted.classes, np.cumsum(fitted.target.sizes).tolist(), strict=True):
+        start = end - len(labels)
+        if as_frame:
+            parts.append(shares.map_partitions(_name_classes, start, labels.tolist()))
+        else:
+            parts.append(shares[:, start:end])
+    return parts[0] if len(parts) == 1 else parts
 
 
 def _checked(fitted: FittedForest, X: Any) -> Any:
@@ -80,9 +94,31 @@ def _call(X: Any, prediction: _Prediction) -> np.ndarray:
     return prediction.finish(prediction.fitted.values(prediction.fitted.table(X)))
 
 
-def _map_rows(prediction: _Prediction, X: Any) -> dask.array.Array:
+def _call_with_index(X: Any, prediction: _Prediction, dtype: Any) -> Any:
+    return _with_index(_call(X, prediction), X.index, dtype)
+
+
+def _with_index(values: np.ndarray, index: Any, dtype: Any) -> Any:
+    import pandas
+
+    if values.ndim == 1:
+        return pandas.Series(values, index, dtype, "prediction")
+    return pandas.DataFrame(values, index, dtype=dtype)
+
+
+def _name_classes(shares: Any, start: int, labels: list[Any]) -> Any:
+    return shares.iloc[:, start : start + len(labels)].set_axis(labels, axis=1)
+
+
+def _map_rows(prediction: _Prediction, X: Any, as_frame: bool) -> Any:
     # One node of the graph holds the model, so that a worker gets it once.
     shared = delayed(prediction, name=new_key("model"), traverse=False)
+    if as_frame:
+        # pandas infers text from the values, so an empty partition must be told the dtype.
+        example = prediction.finish(np.ones((1, prediction.fitted.outputs.width)))
+        dtype = _with_index(example, None, None).dtype if example.ndim == 1 else example.dtype
+        meta = _with_index(prediction.empty, X._meta.index, dtype)
+        return X.map_partitions(_call_with_index, shared, dtype, meta=meta)
     if not isinstance(X, dask.array.Array):
         return X.map_partitions(_call, shared, meta=prediction.empty)
     is_flat = prediction.empty.ndim == 1

@@ -138,13 +138,78 @@ def test_predictions_are_lazy_and_follow_the_partitions(client, table):
     with pytest.raises(ValueError, match="town"):
         predict(model, lazy.drop(columns="town"))
     model.fit(X, X["size"] > 2)
-    assert (labels.numblocks, shares.shape[1]) == ((4,), 3)
+    assert (labels.npartitions, shares.shape[1]) == (4, 3)
     for result, wanted in zip(client.compute([labels, shares], sync=True), expected, strict=True):
         np.testing.assert_array_equal(result, wanted)
     column = lazy.assign(guess=labels)["guess"].compute(scheduler="sync")
     pd.testing.assert_series_equal(
         column, pd.Series(expected[0], X.index), check_dtype=False, check_names=False
     )
+
+
+@pytest.fixture
+def files(tmp_path):
+    """A table in six Parquet files, wide enough for Dask to read two columns in fewer parts."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(900, 6)), columns=list("abcdef"))
+    table = table.assign(key=np.arange(900) % 7, label=np.where(table.a > table.b, "yes", "no"))
+    dd.from_pandas(table, npartitions=6).to_parquet(tmp_path, write_index=False)
+    return table, dd.read_parquet(tmp_path)
+
+
+@pytest.mark.parametrize("join", [None, "broadcast", "shuffle"])
+def test_predictions_can_be_assigned_to_their_table(client, files, join):
+    whole, table = files
+    model = RandomForestClassifier(5, random_state=0).fit(whole[["a", "b"]], whole.label)
+    if join is not None:
+        other = dd.from_pandas(pd.DataFrame({"key": range(7), "more": range(7)}), npartitions=2)
+        table = table.merge(other, on="key", broadcast=join == "broadcast")
+    X = table[["a", "b"]]
+    table["guess"] = predict(model, X)
+    table["share"] = predict_proba(model, X, as_frame=True)["yes"]
+    for columns in (list(table.columns), ["a", "b", "guess", "share"], ["c", "guess", "share"]):
+        found = client.compute(table[columns], sync=True)
+        key = "a" if "a" in columns else "c"
+        rows = whole.set_index(key, drop=False).loc[found[key]]
+        assert len(found) == len(whole)
+        assert found.guess.tolist() == model.predict(rows).tolist()
+        np.testing.assert_array_equal(found.share, model.predict_proba(rows)[:, 1])
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_several_outputs_of_a_frame(files, kind):
+    whole, table = files
+    model = kind(3).fit(whole[["a", "b"]], np.c_[whole.key, whole.a > 0])
+    found = predict(model, table).compute(scheduler="sync")
+    np.testing.assert_array_equal(found, model.predict(whole))
+    if kind is RandomForestClassifier:
+        for as_frame in (False, True):
+            parts = predict_proba(model, table[["a", "b"]], as_frame=as_frame)
+            for part, expected in zip(parts, model.predict_proba(whole), strict=True):
+                np.testing.assert_array_equal(part.compute(scheduler="sync"), expected)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_persisted_selections(client, files, together, assert_same_forest):
+    whole, table = files
+    with client.as_current(), dask.config.set(scheduler=client):
+        if together:
+            kept = table[["a", "b", "label"]].persist()
+            X, y = kept[["a", "b"]], kept["label"]
+        else:
+            X, y = dask.persist(table[["a", "b"]], table["label"])
+    model = fit(RandomForestClassifier(3, random_state=0), X, y, client=client)
+    assert_same_forest(model, clone(model).fit(whole[["a", "b"]], whole.label), whole)
+    assert client.compute(predict(model, X), sync=True).tolist() == model.predict(whole).tolist()
+
+
+def test_cancelled_data_is_not_blamed_on_memory(client, numbers):
+    X = client.persist(da.from_array(numbers[0], chunks=(1000, 6)))
+    client.cancel(X)
+    with pytest.raises(RuntimeError, match="no worker was lost"):
+        fit(
+            RandomForestClassifier(2), X, client.persist(da.zeros(3000, chunks=1000)), client=client
+        )
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
