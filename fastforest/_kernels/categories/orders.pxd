@@ -21,12 +21,11 @@ cdef struct Codes:  # of one column
     int32_t category  # its number among those
 
 cdef struct Lookup:
-    # Places by level or, where most levels have none, a hash table of (level, place). A level is a
-    # code in a first order, and a place in the first order in a later one. NULL if no split asks.
+    # Indexed by level or, where most levels have no entry, a hash table of (level, entry).
+    # A first order turns a code into its place. A later one turns that place into a position in
+    # the tree's levels. NULL if no split uses the column.
     int32_t* table
-    int32_t shift  # of the hash; 0 if there is none
-    int32_t stand_in
-    int32_t first  # where the order starts in the tree's levels
+    size_t shift  # of the hash; 0 if there is none
 
 cdef struct Orders:
     const Lookup* lookups  # each category's first order, and then the later ones
@@ -61,4 +60,4 @@ cdef inline float first_place(const Lookup* lookup, int32_t code) noexcept nogil
 cdef inline uint32_t reordered_side(const Orders* orders, int32_t cut, float place) noexcept nogil:
     """1 for right. `cut` is the position, in the tree's levels, of the last one that goes left."""
     cdef const Lookup* lookup = &orders.lookups[orders.lookup_at[cut]]
-    return place_in(lookup, <int32_t>place) > cut - lookup.first
+    return place_in(lookup, <int32_t>place) > cut

@@ -38,21 +38,21 @@ cdef inline Py_ssize_t table_size(Py_ssize_t size, Py_ssize_t n_levels) noexcept
 
 cdef void fill_table(
     Lookup* lookup, const Lookup* first_order, const int32_t* codes, Py_ssize_t size,
-    Py_ssize_t n_levels,
+    Py_ssize_t n_levels, int32_t stand_in, int32_t offset,
 ) noexcept nogil:
     cdef int bits = hash_bits(size, n_levels)
     cdef Py_ssize_t i
     cdef int32_t level
     lookup.shift = 32 - bits if bits else 0
     for i in range(table_size(size, n_levels)):
-        lookup.table[i] = EMPTY if bits and i % 2 == 0 else lookup.stand_in
+        lookup.table[i] = EMPTY if bits and i % 2 == 0 else offset + stand_in
     for i in range(size):
         level = codes[i] if lookup == first_order else place_in(first_order, codes[i])
         if bits:
             slot_of(lookup, level)[0] = level
-            slot_of(lookup, level)[1] = i
+            slot_of(lookup, level)[1] = offset + i
         else:
-            lookup.table[level] = i
+            lookup.table[level] = offset + i
 
 
 cdef OrderIndex index_orders(tree, const Codes* codes, Py_ssize_t n_categories):
@@ -88,8 +88,11 @@ cdef OrderIndex index_orders(tree, const Codes* codes, Py_ssize_t n_categories):
             lookup, later = later, later + 1
             for at in range(first, first + orders[i].size):
                 lookup_at[at] = lookup - lookups
-        lookup[0] = Lookup(table, 0, orders[i].stand_in, first)
-        fill_table(lookup, first_order, levels + first, orders[i].size, n_levels)
+        lookup.table = table
+        fill_table(
+            lookup, first_order, levels + first, orders[i].size, n_levels, orders[i].stand_in,
+            0 if head == i else first,
+        )
         table, first = table + table_size(orders[i].size, n_levels), first + orders[i].size
     index.orders = Orders(lookups, lookup_at)
     return index

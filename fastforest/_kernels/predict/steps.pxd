@@ -6,10 +6,13 @@ from ..base.lanes cimport (
     BATCH, LANES, PADDING, On, advance_pointers, all_ints, as_floats, floats, gather_words, ints,
     ints_if_equal, lowest_bit, prefetch, stay_scalar, switch, transpose_records, word_at,
 )
+from ..base.memory cimport unlikely
 from ..base.nodes cimport (
-    Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups, lanes_steps,
+    REORDERED_BIT, Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups,
+    lanes_steps,
 )
-from .sides cimport looked_up_side
+from ..categories.orders cimport Orders, reordered_side
+from .sides cimport exact_side
 from .state cimport MAX_LANES, Block, LaneId, Lanes, Tree, Walk
 from .zeros cimport WORD_BITS, follow_zeros
 
@@ -49,36 +52,46 @@ cdef inline void start_lanes(
     lanes.count = count
 
 
+cdef inline void take_side(Lanes* lanes, size_t at, size_t side) noexcept nogil:
+    cdef int32_t step = lanes.nodes[at].children[side]
+    lanes.nodes[at] += step
+    lanes.marks[at] = MOVING * (step != 0) + side
+
+
 cdef inline void step_by_lookups(
-    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, const uint8_t* waiting
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, const uint8_t* waiting,
+    bint is_one_tree,
 ) noexcept nogil:
     """Moves the lanes whose thresholds could not tell. `waiting` has a byte of them a vector.
 
     Doing this after the vector loop, not inside it, saves a mispredicted branch a vector.
     """
     cdef const uint8_t* tile = <const uint8_t*>block.tile
-    cdef int row_bits = walk.row_bits, column_bits = walk.column_bits
-    cdef size_t start = 0, count = lanes.count, at, side
+    cdef int column_bits = walk.column_bits
+    cdef size_t start = 0, count = lanes.count, at, tree
+    cdef Orders orders = trees.splits.orders
     cdef const Node* node
-    cdef LaneId lane
     cdef uint64_t bits
-    cdef int32_t word
+    cdef float place
     while start < count:
         memcpy(&bits, waiting + start // LANES, 8)
         while bits:
             at = <unsigned>lowest_bit(bits)
-            at, bits = start + at // 8 * LANES + at % 8, bits & (bits - 1)
+            at, bits = start + (at if LANES == 8 else at // 8 * LANES + at % 8), bits & (bits - 1)
             if at >= count:
                 return
-            node, lane = lanes.nodes[at], lanes.ids[at]
-            word = word_at(tile + lane.row + (node.feature << column_bits))
-            side = looked_up_side(
-                walk.cells, &trees[lane.lane >> row_bits].splits, node,
-                (<const float*>&word)[0],
-                block.start + (lane.lane & ((1 << row_bits) - 1)),
-            )
-            lanes.nodes[at] = node + node.children[side]
-            lanes.marks[at] = MOVING * (node.children[side] != 0) + side
+            node = lanes.nodes[at]
+            if unlikely(not node.feature >> REORDERED_BIT & 1):
+                tree = lanes.ids[at].lane >> walk.row_bits
+                take_side(lanes, at, exact_side(
+                    walk.cells, &trees[tree].splits, node,
+                    block.start + lanes.ids[at].lane - (tree << walk.row_bits),
+                ))
+                continue
+            if not is_one_tree:
+                orders = trees[lanes.ids[at].lane >> walk.row_bits].splits.orders
+            memcpy(&place, tile + lanes.ids[at].row + (node.feature << column_bits), 4)
+            take_side(lanes, at, reordered_side(&orders, word_at(<const uint8_t*>node), place))
         start += 8 * LANES
 
 
@@ -124,7 +137,10 @@ cdef inline void take_step(
         first += LANES
     if has_lookups:
         memset(waiting + first // LANES, 0, 8)
-        step_by_lookups(walk, block, trees, lanes, waiting)
+        if walk.together == 1:
+            step_by_lookups(walk, block, trees, lanes, waiting, True)
+        else:
+            step_by_lookups(walk, block, trees, lanes, waiting, False)
     first = max(0, first - LAG)
     while is_cold and first < count:
         prefetch_nodes(lanes, first)
