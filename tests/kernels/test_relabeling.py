@@ -201,6 +201,15 @@ def test_rows_with_equal_keys_and_targets_are_not_merged():
     assert len(tree.counts) == 9
 
 
+def test_builders_with_other_targets_do_not_share_their_duplicates():
+    X = np.arange(10_000.0)[:, None] % 3
+    ranks = rank(X)
+    builders = [make_builder(ranks, 1, np.arange(10_000.0) % size, None) for size in (3, 15)]
+    for builder in builders:
+        builder.grow((whole_bag(len(X)),))
+    assert [len(X) - builder.counters()["merged_rows"] for builder in builders] == [3, 15]
+
+
 def test_levels_are_ordered_by_their_hazard_even_if_some_have_no_weight():
     random = np.random.default_rng(0)
     codes = random.integers(1, 61, 6_000)

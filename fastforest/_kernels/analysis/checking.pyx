@@ -1,10 +1,8 @@
 """Checks stored trees before any other kernel follows their indices."""
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memset
 
 from ..base.arrays cimport address
 from ..base.lanes cimport word_at
-from ..base.memory cimport Buffer, release_all, reserve, reserve_zeros
 from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node,
 )
@@ -16,9 +14,6 @@ from ..base.formats import EXACT_THRESHOLD, NODE, ORDER
 
 cdef struct Extent:  # one tree's part of arrays that hold all trees
     int64_t root, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels
-
-cdef struct Scratch:
-    Buffer queue, is_ordered, later_columns
 
 cdef struct Branch:
     uint32_t node, low, high  # the splits from low up to high must hang from the node
@@ -159,36 +154,30 @@ def check_trees(extents, nodes, exact, orders, levels, labels, n_codes, int32_t 
     cdef const int32_t* codes = <const int32_t*>address(n_codes, np.int32, n_columns)
     cdef bint has_categories = n_codes.any()
     cdef const char* fault = NULL
-    cdef Branch* queue
-    cdef int32_t* later_columns
-    cdef uint8_t* is_ordered
-    cdef Scratch scratch
-    memset(&scratch, 0, sizeof(scratch))
-    try:
-        queue = <Branch*>reserve(&scratch.queue, (most_nodes + 1) * sizeof(Branch))
-        later_columns = <int32_t*>reserve(&scratch.later_columns, most_levels * sizeof(int32_t))
-        is_ordered = <uint8_t*>reserve_zeros(&scratch.is_ordered, n_columns)
-        with nogil:
-            while index < n_trees:
-                fault = fault_in_splits(node, cut, extent, codes, n_columns)
-                if fault == NULL:
-                    fault = fault_in_orders(order, level, extent, codes, n_columns, later_columns)
-                if fault == NULL and has_categories and not splits_have_orders(
-                    node, order, extent, codes, later_columns, is_ordered
-                ):
-                    fault = b"a split on a category has no such order"
-                if not forms_tree(node, extent.n_splits, extent.root, queue) or (
-                    extent.root and not extent.n_splits
-                ):
-                    fault = b"the nodes do not form a tree"
-                if not labels_fit(label, extent, width):
-                    fault = b"a leaf has no such class or value"
-                if fault != NULL:
-                    break
-                node, cut = node + extent.n_splits, cut + extent.n_exact
-                order, level = order + extent.n_orders, level + extent.n_levels
-                label, extent, index = label + extent.n_labels, extent + 1, index + 1
-    finally:
-        release_all(&scratch, sizeof(scratch))
+    room = np.empty((most_nodes + 1, 3), np.uint32), np.empty(most_levels, np.int32)
+    flags = np.zeros(n_columns, np.uint8)
+    cdef Branch* queue = <Branch*>address(room[0], np.uint32, room[0].size)
+    cdef int32_t* later_columns = <int32_t*>address(room[1], np.int32, most_levels)
+    cdef uint8_t* is_ordered = <uint8_t*>address(flags, np.uint8, n_columns)
+    with nogil:
+        while index < n_trees:
+            fault = fault_in_splits(node, cut, extent, codes, n_columns)
+            if fault == NULL:
+                fault = fault_in_orders(order, level, extent, codes, n_columns, later_columns)
+            if fault == NULL and has_categories and not splits_have_orders(
+                node, order, extent, codes, later_columns, is_ordered
+            ):
+                fault = b"a split on a category has no such order"
+            if not forms_tree(node, extent.n_splits, extent.root, queue) or (
+                extent.root and not extent.n_splits
+            ):
+                fault = b"the nodes do not form a tree"
+            if not labels_fit(label, extent, width):
+                fault = b"a leaf has no such class or value"
+            if fault != NULL:
+                break
+            node, cut = node + extent.n_splits, cut + extent.n_exact
+            order, level = order + extent.n_orders, level + extent.n_levels
+            label, extent, index = label + extent.n_labels, extent + 1, index + 1
     if fault != NULL:
         raise ValueError(f"in tree {index}, {fault.decode()}")

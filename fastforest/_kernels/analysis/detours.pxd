@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
 from ..base.lanes cimport (
-    LANES, advance_pointers, as_floats, floats, gather_words, ints, prefetch, stay_scalar,
-    transpose_records,
+    LANES, Off, On, advance_pointers, as_floats, floats, gather_words, ints, prefetch, stay_scalar,
+    switch, transpose_records,
 )
 from ..base.memory cimport Buffer, extend
 from ..base.nodes cimport (
@@ -22,17 +22,6 @@ cdef enum:
     N_DETOURS = 512  # step together; with fewer, the last long walks run nearly alone
     STEPS = 3  # between checks for detours that have ended, which stay where they are
     PREFETCHED_COLUMNS = 64  # the whole of a row this short is likely to be read
-
-# A pointer argument of type `storage` is never read: its type chooses what is compiled in.
-cdef struct Dense:
-    char unused
-
-cdef struct Sparse:
-    char unused
-
-ctypedef fused storage:
-    Dense
-    Sparse
 
 cdef struct Detour:
     uintptr_t turn  # a node's address plus the side taken there
@@ -57,7 +46,7 @@ cdef inline Py_ssize_t leaf_after(const Walker* walker, uintptr_t last_turn) noe
 
 cdef inline ints sides_at(
     const Walker* walker, const RowBlock* block, const Node** at, const Nodes* nodes,
-    const size_t* places, const storage* like,
+    const size_t* places, const switch* is_sparse,
 ) noexcept nogil:
     """For a vector of walks, all bits set where the row at that place goes right."""
     cdef size_t cells[LANES]
@@ -65,12 +54,12 @@ cdef inline ints sides_at(
     cdef int i
     for i in range(LANES):
         cells[i] = at[i].feature & FEATURE_MASK
-        if storage is Sparse:
+        if switch is On:
             (<float*>&values)[i] = sparse_cell(&walker.source, block.rows[places[i]], cells[i])
         else:
             cells[i] += block.starts[places[i]]
         stay_scalar()
-    if storage is Dense:
+    if switch is Off:
         values = as_floats(gather_words(<const uint8_t*>block.values, cells, 1, sizeof(float)))
     cdef ints right = lanes_going_right(nodes, values)
     cdef unsigned unsure = flagged_lanes(lanes_needing_lookups(nodes, values))
@@ -117,7 +106,7 @@ cdef inline void locate_rows(const Walker* walker, RowBlock* block, float* tile)
 
 
 cdef inline int find_detours(
-    const Walker* walker, RowBlock* block, Buffer* found, const storage* like
+    const Walker* walker, RowBlock* block, Buffer* found, const switch* is_sparse
 ) except -1 nogil:
     """Walks the rows as they are, and lists each turn that a donor would take the other way."""
     cdef const Node* at[BLOCK_ROWS + LANES]
@@ -143,10 +132,10 @@ cdef inline int find_detours(
             for i in range(LANES):
                 donors[i] = places[first + i] + 1
                 stay_scalar()
-            right = sides_at(walker, block, at + first, &nodes, places + first, like)
+            right = sides_at(walker, block, at + first, &nodes, places + first, is_sparse)
             (<ints*>(sides + first))[0] = -right
             (<ints*>(steps + first))[0] = lanes_steps(&nodes, right)
-            right = sides_at(walker, block, at + first, &nodes, donors, like)
+            right = sides_at(walker, block, at + first, &nodes, donors, is_sparse)
             (<ints*>(others + first))[0] = -right
             first += LANES
         detour, kept = <Detour*>extend(found, count * sizeof(Detour)), 0
@@ -182,7 +171,7 @@ cdef inline Py_ssize_t keep_first_detours(
 
 cdef inline void step_detours(
     const Walker* walker, const RowBlock* block, const Node** at, Detour** going,
-    Py_ssize_t count, int32_t* sides, int32_t* steps, const storage* like,
+    Py_ssize_t count, int32_t* sides, int32_t* steps, const switch* is_sparse,
 ) noexcept nogil:
     """Each reads its donor where the node's column is in its group, and else its own row."""
     cdef size_t places[LANES]
@@ -196,7 +185,7 @@ cdef inline void step_detours(
             detour = going[first + i]
             places[i] = <size_t>detour.place + (group_at(walker, at[first + i]) == detour.group)
             stay_scalar()
-        right = sides_at(walker, block, at + first, &nodes, places, like)
+        right = sides_at(walker, block, at + first, &nodes, places, is_sparse)
         (<ints*>(sides + first))[0] = -right
         (<ints*>(steps + first))[0] = lanes_steps(&nodes, right)
         advance_pointers(at + first, lanes_steps(&nodes, right))
@@ -207,7 +196,7 @@ cdef inline void step_detours(
 
 cdef inline void follow_detours(
     const Walker* walker, const RowBlock* block, Detour* detours, Py_ssize_t n_detours,
-    const storage* like,
+    const switch* is_sparse,
 ) noexcept nogil:
     """Moves each detour's turn on to its last."""
     cdef const Node* at[N_DETOURS + LANES]
@@ -224,7 +213,7 @@ cdef inline void follow_detours(
         for i in range(count, count + LANES):
             at[i], going[i] = walker.splits.nodes, detours
         for _ in range(STEPS):
-            step_detours(walker, block, at, going, count, sides, steps, like)
+            step_detours(walker, block, at, going, count, sides, steps, is_sparse)
         kept = 0
         for i in range(count):
             going[i].turn = <uintptr_t>at[i] + sides[i]

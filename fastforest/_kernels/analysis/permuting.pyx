@@ -4,12 +4,13 @@ from libc.string cimport memset
 
 from ..base.arrays cimport Cancel, address, optional_address, poll, take_array
 from ..base.hashing cimport next_below, substream
+from ..base.lanes cimport Off, On, switch
 from ..base.memory cimport Buffer, extend, release_all, reserve, reserve_zeros
 from ..categories.orders cimport OrderIndex, index_orders
 from ..predict.sides cimport CellSource, Leaves, Reader, view_tree
 from .detours cimport (
-    BLOCK_ROWS, N_DETOURS, Dense, Detour, RowBlock, Sparse, Walker, find_detours, follow_detours,
-    keep_first_detours, leaf_after, locate_rows, storage,
+    BLOCK_ROWS, N_DETOURS, Detour, RowBlock, Walker, find_detours, follow_detours,
+    keep_first_detours, leaf_after, locate_rows,
 )
 
 import numpy as np
@@ -87,7 +88,7 @@ cdef inline int list_moves(
 
 cdef int walk_blocks(
     const Permutation* job, Scratch* scratch, const int32_t* rows, Py_ssize_t n_rows,
-    const storage* like,
+    const switch* is_sparse,
 ) except -1 nogil:
     cdef char* visits = <char*>reserve(&scratch.visits, job.n_groups * BLOCK_ROWS)
     cdef const CellSource* source = &job.walker.source
@@ -98,16 +99,16 @@ cdef int walk_blocks(
     cdef RowBlock block
     while start < n_rows:
         block.rows, block.count = rows + start, min(<Py_ssize_t>BLOCK_ROWS, n_rows - start)
-        if storage is not Sparse:
+        if switch is Off:
             locate_rows(&job.walker, &block, tile)
         scratch.detours.used = 0
-        find_detours(&job.walker, &block, &scratch.detours, like)
+        find_detours(&job.walker, &block, &scratch.detours, is_sparse)
         detours, n_detours = <Detour*>scratch.detours.data, scratch.detours.used // sizeof(Detour)
         n_detours = keep_first_detours(&job.walker, detours, n_detours, visits)
         n_passes = (n_detours + N_DETOURS - 1) // N_DETOURS
         for i in range(n_passes):
             first, last = n_detours * i // n_passes, n_detours * (i + 1) // n_passes
-            follow_detours(&job.walker, &block, detours + first, last - first, like)
+            follow_detours(&job.walker, &block, detours + first, last - first, is_sparse)
         if job.rises != NULL:
             sum_rises(job, &block, detours, n_detours)
         elif n_detours:
@@ -129,8 +130,8 @@ cdef int permute_rows(
         shuffled[other] = rows[place]
     shuffled[n_rows] = shuffled[0]
     if job.walker.source.matrix == NULL:
-        return walk_blocks(job, scratch, shuffled, n_rows, <const Sparse*>NULL)
-    return walk_blocks(job, scratch, shuffled, n_rows, <const Dense*>NULL)
+        return walk_blocks(job, scratch, shuffled, n_rows, <const On*>NULL)
+    return walk_blocks(job, scratch, shuffled, n_rows, <const Off*>NULL)
 
 
 cdef bint all_below(const int32_t* indices, Py_ssize_t count, uint32_t limit) noexcept:

@@ -61,24 +61,6 @@ cdef inline void add_span(Tally* tally, Span span, double weight) noexcept nogil
     tally.count = count
 
 
-cdef inline Py_ssize_t add_mates(
-    Tally* tally, const Index* index, const int32_t* leaves, Py_ssize_t step, bint shared
-) noexcept nogil:
-    """Adds the mates of a query whose leaf in tree t is leaves[t * step]; -1 skips the tree.
-
-    A mate gets 1 from each tree or, if `shared`, an equal part of 1. Returns the number of trees
-    that had any.
-    """
-    cdef Py_ssize_t tree, n_used = 0
-    cdef Span span
-    for tree in range(index.n_trees):
-        span = leaf_rows(index, tree, leaves[tree * step])
-        if span.count:
-            add_span(tally, span, 1.0 / span.count if shared else 1.0)
-            n_used += 1
-    return n_used
-
-
 cdef inline void group_by_leaf(
     const int32_t* leaves, Py_ssize_t count, Py_ssize_t n_leaves, int32_t* starts, int32_t* order
 ) noexcept nogil:
