@@ -52,6 +52,10 @@ class Levels:
         self.content: Content = _content_of(self.values)
         self._rounded: dict[type, dict[float, int]] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Those in a pipeline that 0.1.0 pickled have only their values."""
+        Levels.__init__(self, state["values"], state.get("counts"), state.get("n_dropped", 0))
+
     @classmethod
     def in_given_order(cls, column: Column) -> Levels:
         column = expand(column)

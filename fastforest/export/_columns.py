@@ -101,6 +101,10 @@ class TreeColumns:
             self.starts[column] = self.count
             self.count += self.n_trees + len(later)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pipeline that 0.1.0 pickled has no later orders."""
+        vars(self).update({"later": {column: [] for column in state["places"]}} | state)
+
     def _add_orders(self, tree: Tree, index: int) -> np.ndarray:
         offsets, numbers = [], Counter[int]()
         orders = [] if tree.orders is None else tree.orders.tolist()

@@ -26,6 +26,13 @@ def test_a_stored_pickle(samples):
     assert samples.answers(pickle.loads(file.read_bytes())) == expected
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_first_step_of_an_exported_pipeline(samples):
+    columns, rows, expected = pickle.loads((samples.FOLDER / "columns.pickle").read_bytes())
+    np.testing.assert_array_equal(columns(rows), expected)
+    assert columns.names() == ["x1", "x0 (tree 0)", "x0 (tree 1)"]
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_a_stored_file_saved_again(file, samples, path):
     fastforest.load(file).save(path)

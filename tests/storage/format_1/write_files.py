@@ -99,3 +99,10 @@ if __name__ == "__main__":
         model.save(FOLDER / f"{name}.forest")
         (FOLDER / f"{name}.json").write_text(json.dumps(answers(model)) + "\n")
     (FOLDER / "forest_classifier.pickle").write_bytes(pickle.dumps(models["forest_classifier"], 4))
+
+    rows = [["abc"[i % 3], float(i)] for i in range(30)]
+    model = fastforest.RandomForestRegressor(2, random_state=0)
+    model.fit(rows, [i % 3 * 40 + i for i in range(30)])
+    columns = fastforest.export.to_sklearn(model)[0].func
+    new = [["a", 1.0], ["c", 2.0], ["new", 3.0], ["new", 4.0], [None, 5.0]]
+    (FOLDER / "columns.pickle").write_bytes(pickle.dumps((columns, new, columns(new).tolist())))
