@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE, Schema
-from fastforest._data.column import Column
-from fastforest._data.doubles import to_doubles
+from fastforest._data.inputs.column import Column
+from fastforest._data.inputs.doubles import to_doubles
 from fastforest._data.levels import Levels
 from fastforest.export._columns import level_numbers
 from fastforest.export._onnx_graph import Graph
