@@ -41,6 +41,7 @@ def make_builder(ranks, n_columns, targets, relabeler, **rules):
         "criterion": SQUARED,
         "positive_sums": False,
         "random_cuts": False,
+        "hides_levels": True,
         "max_features": n_columns,
         "max_features_per_tree": n_columns,
         "max_depth": 99,
