@@ -128,14 +128,39 @@ def test_a_tool_that_would_misread_points_to_ours(tool, reason):
     assert model.estimators_[0].tree_.node_count > 1
 
 
+@pytest.mark.parametrize(
+    ("parameters", "weights"),
+    [
+        ({}, None),
+        ({"max_samples": 60}, ROWS % 3),
+        ({"max_features": 0.5, "bootstrap": True}, ROWS % 3),
+    ],
+)
+def test_an_isolation_forest(parameters, weights):
+    model = fastforest.IsolationForest(n_estimators=9, random_state=0, **parameters)
+    model.fit(X, sample_weight=weights)
+    ours = explain.shap_values(model, NEW).values
+    np.testing.assert_allclose(shap.TreeExplainer(model)(NEW).values, ours, atol=1e-9)
+    found = treelite.gtil.predict(treelite.sklearn.import_model(model), NEW, nthread=1)
+    np.testing.assert_allclose(-found.ravel(), model.score_samples(NEW), atol=1e-6)
+    with pytest.raises(ValueError, match=r"Use fastforest\.export\.to_onnx"):
+        skl2onnx.to_onnx(model, X[:1])
+    model.fit(pd.DataFrame({"a": list("abcabca")}))
+    for read in (shap.TreeExplainer, treelite.sklearn.import_model):
+        with pytest.raises(ValueError, match="'a' holds categories"):
+            read(model)
+
+
 def test_other_misreadings():
+    with pytest.raises(ValueError, match="scale the path lengths wrongly"):
+        treelite.sklearn.import_model(fastforest.IsolationForest(max_samples=1).fit(X))
     with pytest.raises(ValueError, match="several outputs"):
         shap.TreeExplainer(RandomForestClassifier(2).fit(X, np.c_[Y > 0, Y > 1]))
     with pytest.raises(ValueError, match="'x0' holds categories"):
         shap.TreeExplainer(
             fastforest.DecisionTreeRegressor(categorical_features=[0]).fit([[1], [2]], [1, 2])
         )
-    with pytest.raises(ValueError, match="n_estimators=9 trees, and the model has 2"):
+    with pytest.raises(ValueError, match="n_estimators=9 trees, and there are 2"):
         treelite.sklearn.import_model(RandomForestRegressor(2).fit(X, Y).set_params(n_estimators=9))
 
 

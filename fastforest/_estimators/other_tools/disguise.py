@@ -12,7 +12,7 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from fastforest._core.fitted import FittedForest, as_fitted
+from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._estimators.other_tools.import_hook import ImportHook
 from fastforest._estimators.other_tools.limits import check_readable
@@ -56,20 +56,14 @@ class Disguised:
         """`shap.Explainer` hides why it cannot read a model, and shows only this."""
         if asking_tool() == "shap" and self._scikit_learn_class is not None:
             try:
-                check_readable(as_fitted(self), "shap")
+                check_readable(self, "shap")
             except ValueError as error:
                 return f"{self!r}. {error}"
         return repr(self)
 
     def _trees_for(self, tool: str) -> list[Any]:
         """What the tool gets for `estimators_`."""
-        fitted = as_fitted(self)
-        check_readable(fitted, tool)
-        if tool == "treelite" and (count := vars(self).get("n_estimators")) != fitted.n_trees:
-            raise ValueError(
-                f"treelite would read n_estimators={count} trees, and the model has "
-                f"{fitted.n_trees}. Set it to that, or use fastforest.export.to_treelite."
-            )
+        check_readable(self, tool)
         return self._derive("disguised trees", _disguised_trees)
 
 

@@ -1,6 +1,8 @@
 """What each tool would misread, since it takes the trees for scikit-learn's."""
 
-from fastforest._core.fitted import FittedForest
+from typing import Any
+
+from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.precision import column_beyond_float32, refuse_beyond_float64
 
 OUR_FUNCTIONS = {
@@ -10,18 +12,22 @@ OUR_FUNCTIONS = {
 }
 
 
-def check_readable(fitted: FittedForest, tool: str) -> None:
-    if (reason := _misreading(fitted, tool)) is not None:
+def check_readable(model: Any, tool: str) -> None:
+    fitted, is_isolation = as_fitted(model), model._scikit_learn_class == "ensemble.IsolationForest"
+    reason = _misreading(fitted, tool, is_isolation)
+    if reason is None and tool == "treelite":
+        reason = _miscounting(model, fitted, is_isolation)
+    if reason is not None:
         takes_it = tool != "treelite" or fitted.method != "median"
         function = OUR_FUNCTIONS[tool if takes_it else "skl2onnx"]
         raise ValueError(
             f"{tool} would misread this {fitted.recipe.name}: {reason}. Use {function} instead."
         )
-    if tool == "treelite":
+    if tool == "treelite" or is_isolation:
         refuse_beyond_float64(fitted, tool)
 
 
-def _misreading(fitted: FittedForest, tool: str) -> str | None:
+def _misreading(fitted: FittedForest, tool: str, is_isolation: bool) -> str | None:
     schema, cache = fitted.schema, fitted.forest.cache
     for label, feature in zip(schema.labels, schema.features, strict=True):
         if feature.kind not in ("number", "empty"):
@@ -29,6 +35,8 @@ def _misreading(fitted: FittedForest, tool: str) -> str | None:
     if fitted.method != "mean":
         setting = "voting='hard'" if fitted.method == "votes" else "aggregation='median'"
         return f"it averages the trees' values, and the model has {setting}"
+    if is_isolation:  # shap and treelite work out the path lengths, and keep float64
+        return "it rebuilds the scores from private attributes" if tool == "skl2onnx" else None
     if fitted.predictor.has_last_step or not fitted.predictor.has_values:
         return "it averages the trees' values, and the model predicts something else"
     if tool == "shap" and fitted.classes is not None and len(fitted.classes) > 1:
@@ -38,4 +46,15 @@ def _misreading(fitted: FittedForest, tool: str) -> str | None:
             cache["beyond float32"] = column_beyond_float32(fitted)
         if (label := cache["beyond float32"]) is not None:
             return f"it rounds to float32, and column {label!r} is split more finely"
+    return None
+
+
+def _miscounting(model: Any, fitted: FittedForest, is_isolation: bool) -> str | None:
+    """treelite takes two counts from the estimator, and not from its trees."""
+    if model.n_estimators != fitted.n_trees:
+        return f"it reads n_estimators={model.n_estimators} trees, and there are {fitted.n_trees}"
+    if is_isolation:
+        n_samples = fitted.predictor.to_state()["n_samples"]
+        if n_samples != model.max_samples_ or n_samples == 1:
+            return f"it would scale the path lengths wrongly for bags of {n_samples} row(s)"
     return None

@@ -6,7 +6,6 @@ import numpy as np
 from skl2onnx import update_registered_converter
 from skl2onnx.common._registration import get_converter, get_shape_calculator
 
-from fastforest._core.fitted import as_fitted
 from fastforest._estimators.other_tools.limits import check_readable
 
 
@@ -15,12 +14,12 @@ def register(kind: type, name: str) -> None:
     theirs = f"Sklearn{name}"
 
     def calculate_shapes(operator: Any) -> None:
-        check_readable(as_fitted(operator.raw_operator), "skl2onnx")
+        check_readable(operator.raw_operator, "skl2onnx")
         get_shape_calculator(theirs)(operator)
 
     def convert(scope: Any, operator: Any, container: Any) -> None:
         model, n_earlier = operator.raw_operator, len(container.nodes)
-        check_readable(as_fitted(model), "skl2onnx")
+        check_readable(model, "skl2onnx")
         get_converter(theirs)(scope, operator, container)
         _send_missing_values(container.nodes[n_earlier:], getattr(model, "estimators_", [model]))
 

@@ -59,6 +59,7 @@ class IsolationForest(OutlierMixin, Ensemble):
     """
 
     _recipe_class = IsolationRecipe
+    _scikit_learn_class = "ensemble.IsolationForest"
     _rules: ClassVar[dict[str, list[Rule]]] = {
         "max_samples": [one_of("auto"), count_from(1), share_in("(0, 1]")],
         "contamination": [one_of("auto"), share_in("(0, 0.5]")],
