@@ -11,7 +11,7 @@ from fastforest._kernels.mates.index import Mates
 def index_mates(forest: Forest, leaves: np.ndarray, n_threads: int) -> Mates:
     """From trees x rows of leaf numbers, where -1 leaves a row out of a tree.
 
-    Kernels query it with `add_mates` or `leaf_rows` of `_kernels/mates/index.pxd`.
+    Kernels query it with `leaf_rows` of `_kernels/mates/index.pxd`.
     """
     mates = Mates([len(tree.counts) for tree in forest.trees], leaves.shape[1])
     map_on_threads(

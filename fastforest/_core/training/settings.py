@@ -26,5 +26,3 @@ class Settings:
     monotonic: np.ndarray | None = None
     """An int8 direction for each feature."""
     balance_each_bag: bool = False
-    all_pairs_limit: int = -1
-    """The largest node for the all-pairs kernel; -1 leaves it to the search. Tests force paths."""

@@ -83,7 +83,7 @@ typedef double double_pair VECTOR(16);
 #define larger_ints(a, b) if_greater(a, b, a, b)
 #define smaller_ints(a, b) if_greater(a, b, b, a)
 #endif
-#define LOAD_RECORDS(p) (*(const floats *)(p)[0])
+#define LOAD_RECORDS(p) ({ floats record; memcpy(&record, (p)[0], 16); record; })
 #define advance_pointers(p, steps) ((p)[0] += (steps)[0], (p)[1] += (steps)[1], (p)[2] += (steps)[2], (p)[3] += (steps)[3])
 #define FOLD_HALVES(v, pick)
 #define SWAPPED(v, by) ((__typeof__(v)){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
