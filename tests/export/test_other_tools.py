@@ -10,7 +10,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import shap
-import skl2onnx
 import treelite
 from sklearn import ensemble
 from sklearn.base import clone
@@ -20,6 +19,9 @@ from sklearn.preprocessing import MaxAbsScaler
 
 import fastforest
 from fastforest import RandomForestClassifier, RandomForestRegressor, explain
+
+# It imports classes that scikit-learn 1.10 dropped.
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(500, 4)).astype(np.float32)
