@@ -1,5 +1,6 @@
 """Scores combined leaf values, by the target's own score or by one that the user names."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,12 @@ def score_values(
         model, truth = _Predicted(target), target.answers(targets)
     else:
         assert target.classes is not None
+        labels = target.classes[0]
+        if isinstance(scoring, str) and target.sizes == (2,) and 1 not in labels.tolist():
+            target = replace(target, classes=[np.arange(2)])  # so that the second is positive
         model, truth = _Classified(target), target.labels(targets)
         if scorer is None:
-            metric = with_positive_class(metric, target.classes[0])
+            metric = with_positive_class(metric, labels)
         if scorer is None and (method := response_method(metric)) != "predict":
             scorer = make_scorer(metric, response_method=method)
     if scorer is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest import explain
 from fastforest._core.docstrings import PARTIAL_DEPENDENCE, TRAINING_DATA, documented
-from fastforest._core.fitted import FittedForest, as_fitted
+from fastforest._core.fitted import FittedForest, as_fitted, as_predictive
 from fastforest._core.labels import score_name, shorten
 from fastforest._data import read_labels, read_targets
 from fastforest.explain._dependence import spread_rows
@@ -232,7 +232,7 @@ def proximity_map(
     leaves = fitted.leaves(X)
     count = leaves.shape[1]
     rows = spread_rows(count, max_rows)
-    targets = fitted.predict(X) if y is None else y
+    targets = as_predictive(fitted, "A map without y").predict(X) if y is None else y
     if fitted.classes is None:
         classes, colours = None, read_targets(targets, count)
     else:

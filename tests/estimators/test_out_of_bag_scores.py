@@ -99,3 +99,12 @@ def test_a_metric_keeps_the_weights_that_it_was_given(noisy):
 def test_a_metric_that_cannot_get_what_it_needs_is_refused(noisy, metric):
     with pytest.raises(ValueError, match=r"a scorer such as 'roc_auc"):
         classifier(metric).fit(noisy[0], np.arange(300) % 3)
+
+
+@pytest.mark.parametrize("scoring", ["f1", "average_precision", "neg_brier_score"])
+def test_a_named_scorer_takes_the_second_of_two_words_as_positive(scoring):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    is_yes = X[:, 0] + np.random.default_rng(1).normal(size=200) > 1
+    model = RandomForestClassifier(40, oob_score=scoring, random_state=0)
+    expected = model.fit(X, is_yes.astype(int)).oob_score_
+    assert model.fit(X, np.where(is_yes, "yes", "no")).oob_score_ == expected

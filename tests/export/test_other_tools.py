@@ -153,6 +153,12 @@ def test_an_isolation_forest(parameters, weights):
             read(model)
 
 
+def test_an_old_treelite_is_refused(monkeypatch):
+    monkeypatch.setattr(treelite, "__version__", "4.7.0")
+    with pytest.raises(ValueError, match="missing values the wrong way"):
+        treelite.sklearn.import_model(fastforest.RandomForestRegressor(2).fit(X, X[:, 0] > 0))
+
+
 def test_other_misreadings():
     with pytest.raises(ValueError, match="scale the path lengths wrongly"):
         treelite.sklearn.import_model(fastforest.IsolationForest(max_samples=1).fit(X))

@@ -91,6 +91,12 @@ def test_contamination_is_a_share_of_the_weight(untidy):
     assert weights[np.concatenate(model.estimators_samples_)].all()
 
 
+def test_max_samples_is_what_was_drawn():
+    X = np.random.default_rng(7).normal(size=(400, 2))
+    model = IsolationForest(n_estimators=5).fit(X, sample_weight=np.arange(400) % 3)
+    assert set(map(len, model.estimators_samples_)) == {model.max_samples_}
+
+
 def test_threads_containers_and_warm_starts_change_nothing():
     X = sparse.random(3000, 6, 0.4, format="csr", random_state=0)
     whole = IsolationForest(n_estimators=30, random_state=0, n_jobs=1).fit(X.toarray())

@@ -1,10 +1,12 @@
 """What each tool would misread, since it takes the trees for scikit-learn's."""
 
+import sys
 from typing import Any
 
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.precision import column_beyond_float32, refuse_beyond_float64
 
+OLDEST_TREELITE = (4, 8)
 OUR_FUNCTIONS = {
     "shap": "fastforest.explain.shap_values",
     "treelite": "fastforest.export.to_treelite",
@@ -16,7 +18,7 @@ def check_readable(model: Any, tool: str) -> None:
     fitted, is_isolation = as_fitted(model), model._scikit_learn_class == "ensemble.IsolationForest"
     reason = _misreading(fitted, tool, is_isolation)
     if reason is None and tool == "treelite":
-        reason = _miscounting(model, fitted, is_isolation)
+        reason = _misread_by_treelite(model, fitted, is_isolation)
     if reason is not None:
         takes_it = tool != "treelite" or fitted.method != "median"
         function = OUR_FUNCTIONS[tool if takes_it else "skl2onnx"]
@@ -49,12 +51,12 @@ def _misreading(fitted: FittedForest, tool: str, is_isolation: bool) -> str | No
     return None
 
 
-def _miscounting(model: Any, fitted: FittedForest, is_isolation: bool) -> str | None:
-    """treelite takes two counts from the estimator, and not from its trees."""
+def _misread_by_treelite(model: Any, fitted: FittedForest, is_isolation: bool) -> str | None:
+    """treelite takes two counts from the estimator, not from its trees; old versions lose more."""
     if model.n_estimators != fitted.n_trees:
         return f"it reads n_estimators={model.n_estimators} trees, and there are {fitted.n_trees}"
-    if is_isolation:
-        n_samples = fitted.predictor.to_state()["n_samples"]
-        if n_samples != model.max_samples_ or n_samples == 1:
-            return f"it would scale the path lengths wrongly for bags of {n_samples} row(s)"
+    if is_isolation and model.max_samples_ == 1:
+        return "it would scale the path lengths wrongly for bags of one row"
+    if tuple(map(int, sys.modules["treelite"].__version__.split(".")[:2])) < OLDEST_TREELITE:
+        return "before version 4.8 it sends missing values the wrong way"
     return None

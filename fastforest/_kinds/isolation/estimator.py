@@ -54,7 +54,7 @@ class IsolationForest(OutlierMixin, Ensemble):
     offset_ : float
         The score below which a row is an outlier.
     max_samples_ : int
-        The rows that were drawn for each tree.
+        The rows that were drawn for each tree. Uneven weights can make them fewer than was asked.
     estimators_features_ : list of ndarray
     """
 
@@ -182,7 +182,7 @@ class IsolationForest(OutlierMixin, Ensemble):
             scores, weights = fitted.values(kernel_table(dataset.rows))[:, 0], dataset.sample_weight
             method: Any = "linear" if weights is None else "inverted_cdf"
             offset = float(np.quantile(scores, self.contamination, method=method, weights=weights))
-        return {"offset_": offset, "max_samples_": count_samples(self.max_samples, dataset)}
+        return {"offset_": offset, "max_samples_": fitted.forest.bags[-1].sampler.n_draws}
 
     def _check_restored(self) -> None:
         super()._check_restored()
