@@ -21,7 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Unwinding, unlike the default action, removes a half-written file.
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     # pyarrow prints a traceback for a ragged row that it cannot decode, and then reports the row.
-    on_unraisable, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    on_unraisable = sys.unraisablehook
+    sys.unraisablehook = lambda info: (
+        None if info.exc_type is UnicodeDecodeError else on_unraisable(info)
+    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

@@ -8,7 +8,6 @@ ORDER = np.dtype([("column", "<i4"), ("size", "<i4"), ("stand_in", "<i4")])
 
 FEATURE_MASK = (1 << 24) - 1
 REORDERED_FLAG = 1 << 29
-EXACT_FLAG = 1 << 30
 MISSING_RIGHT_FLAG = 1 << 31
 
 SQUARED, DEVIANCE, ABSOLUTE = range(3)

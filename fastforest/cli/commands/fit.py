@@ -175,7 +175,7 @@ def _fit_in_batches(
     """The rows that it gives have only the few columns that the report needs."""
     from fastforest._streaming import fit_batches
 
-    file.survey()
+    file.scan()
     estimator = _announce(source, file, options)
     leaks.warn_of_row_numbers(next(file.batches()).X)
     started = time.perf_counter()

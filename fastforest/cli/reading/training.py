@@ -96,7 +96,7 @@ class TrainingFile:
                 _warn_of_spellings(name, cells)
         return self._rows(values, self.features)
 
-    def survey(self) -> None:
+    def scan(self) -> None:
         """Prepares for `batches`, on a file that need not fit in memory."""
         self._infer_contents(whole=False)
         tables = self._values(self._source.batches([self.target]), [self.target])
