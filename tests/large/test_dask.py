@@ -139,8 +139,8 @@ def test_predictions_are_lazy_and_follow_the_partitions(client, table):
         predict(model, lazy.drop(columns="town"))
     model.fit(X, X["size"] > 2)
     assert (labels.npartitions, shares.shape[1]) == (4, 3)
-    for result, wanted in zip(client.compute([labels, shares], sync=True), expected, strict=True):
-        np.testing.assert_array_equal(result, wanted)
+    for result, wanted in zip((labels, shares), expected, strict=True):
+        np.testing.assert_array_equal(client.compute(result, sync=True), wanted)
     column = lazy.assign(guess=labels)["guess"].compute(scheduler="sync")
     pd.testing.assert_series_equal(
         column, pd.Series(expected[0], X.index), check_dtype=False, check_names=False
