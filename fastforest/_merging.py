@@ -11,6 +11,7 @@ from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.joining import join_forests
+from fastforest._data import value_list
 from fastforest._estimators.interface import AnyForest, forest_recipe, set_fitted
 
 CLASSES_SHOWN = 10
@@ -80,7 +81,7 @@ def _traits(fitted: FittedForest) -> Iterator[tuple[str, object]]:
     else:
         yield "voting", "hard" if fitted.method == "votes" else "soft"
     for classes in fitted.classes or ():
-        yield "classes", frozenset(classes if classes.dtype.kind in "mM" else classes.tolist())
+        yield "classes", frozenset(value_list(classes))
     directions = recipe.monotonic_cst
     if isinstance(directions, dict):
         directions = [directions.get(name, 0) for name in fitted.schema.names or ()]

@@ -1,5 +1,6 @@
 """Frames, arrays, targets and weights, turned into the typed arrays that the kernels read."""
 
+from .inputs.column import value_list
 from .levels import FEW_LEVELS, FIRST_LEVEL_CODE, MISSING_CODE, UNSEEN_CODE
 from .limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_ROWS
 from .schema import Recoding, Schema
@@ -31,4 +32,5 @@ __all__ = [
     "read_targets",
     "read_weights",
     "take_rows",
+    "value_list",
 ]

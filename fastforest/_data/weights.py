@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .inputs.column import value_list
 from .targets import one_for_each_row, read_numbers
 
 
@@ -97,7 +98,7 @@ def _one_mapping_each(class_weight: Any, n_outputs: int) -> list[Mapping[Any, An
 
 
 def _look_up(mapping: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
-    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    labels = value_list(classes)
     unweighted = [label for label in labels if label not in mapping]
     # Either alone is harmless (a default weight, a class absent from a fold); both suggest a typo.
     if unweighted and len(labels) - len(unweighted) != len(mapping):

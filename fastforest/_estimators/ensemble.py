@@ -140,7 +140,8 @@ class Ensemble(Model):
     def estimators_(self) -> list[SingleTree]:
         """The fitted trees, built on first use. Their classes are positions in the forest's.
 
-        Assign, slice or extend the list to drop or add trees. A quantile forest refuses that.
+        Assign, slice or extend the list to drop or add trees. Quantile forests, and those without
+        a target, refuse that.
         """
         if tool := asking_tool():
             return self._trees_for(tool)

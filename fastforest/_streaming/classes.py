@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest._core.sampling.strata import are_small, members, small_limit
+from fastforest._data import value_list
 from fastforest._streaming.summary import Batch, BatchSummary, Summarizer
 
 
@@ -38,7 +39,7 @@ class ClassSummarizer:
         if not summarizer.of_classes or summarizer.keeps_targets or needs_all:
             return ClassSummary(summary, None)
         assert summary.targets is not None
-        codes, labels = summary.targets[:, 0], _keys(summary.distinct[0])
+        codes, labels = summary.targets[:, 0], value_list(summary.distinct[0])
         if summary.weights is None:  # in another order, the strata would merely be of no use
             summary = summary._replace(checksum=None)
         else:
@@ -51,10 +52,6 @@ class ClassSummarizer:
             {labels[code]: rows for code, rows in places},
         )
         return ClassSummary(summary._replace(targets=None), classes)
-
-
-def _keys(labels: np.ndarray) -> list[Any]:
-    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 class SmallClasses:
@@ -82,6 +79,6 @@ class SmallClasses:
 
     def result(self, classes: np.ndarray) -> list[np.ndarray]:
         """What `small_classes` gives for the labels of all batches."""
-        labels = _keys(classes)
+        labels = value_list(classes)
         marks = are_small(np.array([self.counts[label] for label in labels]))
         return [np.concatenate(self.places[labels[code]]) for code in np.flatnonzero(marks)]

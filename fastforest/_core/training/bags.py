@@ -10,7 +10,7 @@ from fastforest._core.sampling.sampler import Sampler, count_draws
 from fastforest._core.sampling.strata import count_labels, joint_labels
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.training.parameters import LARGEST, Parameters
-from fastforest._data import in_safe_unit
+from fastforest._data import in_safe_unit, value_list
 
 CLASSES_SHOWN = 10
 
@@ -65,7 +65,7 @@ def _class_draws(
             f"max_samples={given!r} and class_weight={class_weight!r} both say how much each "
             "class counts. Set one of them to None."
         )
-    names = list(classes[0]) if classes[0].dtype.kind in "mM" else classes[0].tolist()
+    names = value_list(classes[0])
     counts = count_labels(labels)
     counts = np.pad(counts, (0, len(names) - len(counts)))
     if isinstance(given, str):

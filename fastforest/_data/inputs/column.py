@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -70,6 +70,11 @@ def categorical_column(
     else:
         entries = expand(entries)
     return Column(entries.content, entries.values, entries.missing, codes, True, read_order)
+
+
+def value_list(values: np.ndarray) -> list[Any]:
+    """As Python's own values. Times stay NumPy's, since `tolist` would make some of them ints."""
+    return list(values) if values.dtype.kind in "mM" else values.tolist()
 
 
 def expand(column: Column) -> Column:

@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from .column import value_list
 from .from_records import Records, as_records, record_keys
 from .table import as_table
 
@@ -30,7 +31,7 @@ class ArrayTable:
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         column = np.asarray(self.table)[rows, position]
-        return list(column) if column.dtype.kind in "mM" else column.tolist()
+        return value_list(column)
 
     def filled(self, positions: Sequence[int], fillings: Mapping[int, Filling]) -> Any:
         """A copy of these columns. `fillings` is by place in `positions`."""

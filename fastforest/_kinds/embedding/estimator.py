@@ -1,6 +1,6 @@
 """The embedding's estimator and parts."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +16,8 @@ from fastforest._core.rules import BOOL, Rule
 from fastforest._core.targets import NoTarget
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.trees.forest import Forest
-from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.tasks import Supervised
+from fastforest._estimators.unsupervised_forests import UnsupervisedForest
 from fastforest._kernels.analysis.structure import preorder
 
 BLOCK_LEAVES = 1 << 18
@@ -45,7 +45,7 @@ class NoEstimates(LeafEstimator):
 
 
 @documented(UNSUPERVISED)
-class RandomTreesEmbedding(TransformerMixin, Ensemble):
+class RandomTreesEmbedding(TransformerMixin, UnsupervisedForest):
     """Codes each row by the leaves in which it ends, in trees that cut at random.
 
     The result has a column for each leaf of each tree. Rows that are alike share many of them,
@@ -88,16 +88,6 @@ class RandomTreesEmbedding(TransformerMixin, Ensemble):
         categorical_features: Any = "from_dtype",
     ) -> None:
         self._keep_parameters(locals())
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Grows the trees. If it raises, the estimator is left as it was.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._fit(X, None, sample_weight)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Grows the trees, and codes the same rows.
@@ -175,8 +165,7 @@ class RandomTreesEmbedding(TransformerMixin, Ensemble):
         return self._derive("encoder", build)
 
     def _ingredients(self) -> dict[str, Any]:
-        parts = {"target": Embedding(), "leaf_estimator": NoEstimates()}
-        return super()._ingredients() | parts | {"splitter": "random", "max_features": 1}
+        return super()._ingredients() | {"target": Embedding(), "leaf_estimator": NoEstimates()}
 
 
 def _leaf_ids(fitted: FittedForest) -> list[np.ndarray]:

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -14,8 +14,8 @@ from fastforest._core.prediction.aggregation import kernel_table, predict
 from fastforest._core.rules import Rule, count_from, is_int, one_of, share_in
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.training.train import Executor
-from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.trees import SingleTree
+from fastforest._estimators.unsupervised_forests import UnsupervisedForest
 from fastforest._kinds.isolation.path_lengths import PathLengths
 from fastforest._kinds.isolation.recipe import (
     USUAL_OFFSET,
@@ -29,7 +29,7 @@ from fastforest._storage.checks import require, whole_number
 
 
 @documented(UNSUPERVISED)
-class IsolationForest(OutlierMixin, Ensemble):
+class IsolationForest(OutlierMixin, UnsupervisedForest):
     """Liu, Ting and Zhou's isolation forest, which finds unusual rows without a target.
 
     Trees cut at random, and a row that few cuts leave alone is an anomaly. A rare level of a
@@ -88,16 +88,6 @@ class IsolationForest(OutlierMixin, Ensemble):
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Grows the trees. If it raises, the estimator is left as it was.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        return self._fit(X, None, sample_weight)
-
     def score_samples(self, X: Any) -> np.ndarray:
         """Scores how ordinary each row is.
 
@@ -150,8 +140,6 @@ class IsolationForest(OutlierMixin, Ensemble):
         return super()._ingredients() | {
             "target": Anomalies(),
             "leaf_estimator": PathLengths(),
-            "splitter": "random",
-            "max_features": 1,
             "max_features_per_tree": self.max_features,
             "bootstrap": True,
             "replace": self.bootstrap,
