@@ -9,10 +9,10 @@ from fastforest._kinds import FOLDERS
 
 if TYPE_CHECKING:
     from fastforest._imputation import ForestImputer as ForestImputer
-    from fastforest._kinds.embedding import *  # noqa: F403
-    from fastforest._kinds.isolation import *  # noqa: F403
-    from fastforest._kinds.quantile import *  # noqa: F403
-    from fastforest._kinds.standard import *  # noqa: F403
+    from fastforest._kinds.embedding.estimator import *  # noqa: F403
+    from fastforest._kinds.isolation.estimator import *  # noqa: F403
+    from fastforest._kinds.quantile.estimator import *  # noqa: F403
+    from fastforest._kinds.standard.estimator import *  # noqa: F403
     from fastforest._merging import merge as merge
     from fastforest._model_file import load as load
     from fastforest._tuning import tune as tune
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _SUBPACKAGES = ("dask", "explain", "export", "plot")
-_MODULES = {name: f"_kinds.{folder}" for name, folder in FOLDERS.items()} | {
+_MODULES = {name: f"_kinds.{folder}.estimator" for name, folder in FOLDERS.items()} | {
     "ForestImputer": "_imputation",
     "load": "_model_file",
     "merge": "_merging",

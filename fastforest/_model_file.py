@@ -1,6 +1,7 @@
 """Reads what an estimator's `save` wrote."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from fastforest._core.docstrings import documented
@@ -31,12 +32,17 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     ValueError
         If the file is truncated, altered, of another kind, or from a newer fastforest.
     """
+    return read_model(path, mmap, estimator_class)
+
+
+def read_model(path: str | os.PathLike[str], mmap: bool, class_of: Callable[[str], type]) -> Any:
+    """`class_of` is the registry's `estimator_class` or `model_class`."""
     subject = f"The file {os.fspath(path)!r}"
     with reporting_damage(subject):
         version, document = read_document(path, mmap, subject)
         if (name := document["estimator"]) not in FOLDERS:
             raise _unknown(subject, f"the estimator {name!r}")
-        kind = estimator_class(name)
+        kind = class_of(name)
         if strange := document["parameters"].keys() - default_parameters(kind).keys():
             raise _unknown(subject, f"the parameter {min(strange)!r}")
         return from_document(kind, document, version)

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.aggregation import each_leaf
@@ -24,10 +21,11 @@ from fastforest._estimators.persistence import Persistent
 PARAMETER_NAMES = frozenset(field.name for field in fields(Parameters)) - {"method"}
 
 
-class Model(Persistent, Displayed, Disguised, BaseEstimator):
+class Model(Persistent, Displayed, Disguised):
     """A fit makes a `Recipe`, trains a `FittedForest`, and only then changes the estimator.
 
     The rest of the package sees a model through its two `__fastforest_*__` methods alone.
+    A model needs no scikit-learn; `scikit_learn.py` has the bases that make it an estimator.
     """
 
     _rules: ClassVar[dict[str, list[Rule]]] = {}
@@ -44,12 +42,6 @@ class Model(Persistent, Displayed, Disguised, BaseEstimator):
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes a constructor's `locals()`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
-
-    @classmethod
-    @lru_cache(maxsize=64)
-    def _get_param_names(cls) -> list[str]:
-        """Reading the signature anew took most of the time of `clone` and `set_params`."""
-        return super()._get_param_names()
 
     def _check_parameters(self) -> None:
         rules = dict(RULES)
@@ -84,6 +76,8 @@ class Model(Persistent, Displayed, Disguised, BaseEstimator):
         try:
             return self._fitted
         except AttributeError:
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call `fit` first."
             ) from None
@@ -119,11 +113,6 @@ class Model(Persistent, Displayed, Disguised, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
 
     def _node_ids(self, fitted: FittedForest, X: Any) -> np.ndarray:
         forest = fitted.forest

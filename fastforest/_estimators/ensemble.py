@@ -19,7 +19,7 @@ from fastforest._data import Schema
 from fastforest._estimators.base import Model
 from fastforest._estimators.members import Members
 from fastforest._estimators.other_tools.disguise import asking_tool
-from fastforest._estimators.trees import DecisionTreeRegressor, SingleTree
+from fastforest._estimators.single_tree import SingleTree
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._storage.checks import whole_number
 
@@ -29,10 +29,16 @@ SEEDS_USED = "_n_seeds_used_"
 
 class Ensemble(Model):
     _is_ensemble = True
-    _member: ClassVar[type[SingleTree]] = DecisionTreeRegressor
+    _member_name: ClassVar[str] = "DecisionTreeRegressor"
 
     n_estimators: int
     warm_start: bool
+
+    @property
+    def _member(self) -> type[SingleTree]:
+        from fastforest._estimators import trees  # imports scikit-learn
+
+        return getattr(trees, self._member_name)
 
     def _continues(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()

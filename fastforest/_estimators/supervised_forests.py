@@ -21,7 +21,6 @@ from fastforest._core.training.train import Executor
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.out_of_bag import out_of_bag_attributes
 from fastforest._estimators.tasks import Classifier, Regressor, Supervised
-from fastforest._estimators.trees import DecisionTreeClassifier
 from fastforest._scoring.scores import check_scoring
 from fastforest._storage.checks import checked_array
 
@@ -142,7 +141,7 @@ class SupervisedForest(Supervised, Ensemble):
 
 
 class ForestClassifier(Classifier, SupervisedForest):
-    _member = DecisionTreeClassifier
+    _member_name = "DecisionTreeClassifier"
     _scikit_learn_class = "ensemble.RandomForestClassifier"
     _rules: ClassVar[dict[str, list[Rule]]] = {"max_samples": [*SAMPLES, *SAMPLES_BY_CLASS]}
 

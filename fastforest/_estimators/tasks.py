@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from fastforest._core.prediction.aggregation import predict
 from fastforest._core.rules import RULES, Rule, check_parameter, one_of
@@ -26,7 +25,7 @@ def _is_plain_target(y: Any, predicted: np.ndarray, kinds: str) -> bool:
     return y.dtype.kind in kinds and predicted.dtype.kind in kinds
 
 
-class Supervised(MultiOutputMixin, Model):
+class Supervised(Model):
     _method_parameter: ClassVar[str]
     criterion: str
 
@@ -47,7 +46,7 @@ class Supervised(MultiOutputMixin, Model):
         return self._derive("importances", lambda fit: fit.forest.importances(n_threads)).copy()
 
 
-class Classifier(ClassifierMixin, Supervised):
+class Classifier(Supervised):
     _rules: ClassVar[dict[str, list[Rule]]] = {"criterion": [one_of("gini", "entropy", "log_loss")]}
     _method_parameter = "voting"
 
@@ -106,13 +105,8 @@ class Classifier(ClassifierMixin, Supervised):
         with np.errstate(divide="ignore"):
             return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
-
-class Regressor(RegressorMixin, Supervised):
+class Regressor(Supervised):
     _rules: ClassVar[dict[str, list[Rule]]] = {
         "criterion": [one_of("squared_error", "absolute_error", "poisson", "friedman_mse")]
     }

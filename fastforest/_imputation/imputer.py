@@ -28,7 +28,7 @@ from fastforest._imputation.columns import (
     find_origins,
     learnable_rows,
 )
-from fastforest._kinds.standard.forests import RandomForestClassifier, RandomForestRegressor
+from fastforest._kinds.standard.estimator import RandomForestClassifier, RandomForestRegressor
 
 FOREST_PARAMETERS = ("n_estimators", "max_features", "min_samples_leaf", "max_depth", "n_jobs")
 OWN_RULES: dict[str, list[Rule]] = {

@@ -32,4 +32,9 @@ FOLDERS = {name: kind.folder for kind in KINDS.values() for name in kind.estimat
 
 
 def estimator_class(name: str) -> type:
-    return getattr(import_module(f"{__name__}.{FOLDERS[name]}"), name)
+    return getattr(import_module(f"{__name__}.{FOLDERS[name]}.estimator"), name)
+
+
+def model_class(name: str) -> type:
+    """The estimator's base of the same name, which does without scikit-learn."""
+    return getattr(import_module(f"{__name__}.{FOLDERS[name]}.model"), name)

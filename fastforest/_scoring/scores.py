@@ -1,10 +1,8 @@
 """Scores combined leaf values, by the target's own score or by one that the user names."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from fastforest._core.targets import Classes, Target
 from fastforest._core.training.parameters import Scoring
@@ -24,29 +22,6 @@ REHEARSED_WIDTH = 1_000
 """A named scorer is tried on perfect predictions first, which take this number squared of cells."""
 
 
-class _Predicted(RegressorMixin, BaseEstimator):
-    """Lets a scorer ask for predictions that are already made: its X is the answer."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        return self.target.answers(values)
-
-
-class _Classified(ClassifierMixin, BaseEstimator):
-    def __init__(self, target: Classes) -> None:
-        assert target.classes is not None
-        self.target = target
-        self.classes_ = target.classes[0] if target.n_outputs == 1 else target.classes
-
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        return self.target.answers(values)
-
-    def predict_proba(self, values: np.ndarray) -> Any:
-        return self.target.probabilities(values)
-
-
 def score_values(
     scoring: Scoring,
     target: Target,
@@ -61,7 +36,9 @@ def score_values(
     weights = in_safe_unit(weights)
     if not (isinstance(scoring, str) or callable(scoring)):
         return target.score(targets, values, weights)
-    from sklearn.metrics import get_scorer, make_scorer  # a twentieth of the package's import time
+    from sklearn.metrics import get_scorer, make_scorer
+
+    from fastforest._scoring.predicted import Classified, Predicted
 
     scorer = get_scorer(scoring) if is_scorer(scoring) else None
     metric = scoring if scorer is None else scorer._score_func
@@ -72,15 +49,15 @@ def score_values(
         elif weights.min() < weights.max():
             rows = repeated_rows(weights)
             values, targets = values.take(rows, axis=0), targets.take(rows, axis=0)
-    model: _Predicted | _Classified
+    model: Predicted | Classified
     if not isinstance(target, Classes):
-        model, truth = _Predicted(target), target.answers(targets)
+        model, truth = Predicted(target), target.answers(targets)
     else:
         assert target.classes is not None
         labels = target.classes[0]
         if isinstance(scoring, str) and target.sizes == (2,) and 1 not in labels.tolist():
             target = replace(target, classes=[np.arange(2)])  # so that the second is positive
-        model, truth = _Classified(target), target.labels(targets)
+        model, truth = Classified(target), target.labels(targets)
         if scorer is None:
             metric = with_positive_class(metric, labels)
         if scorer is None and (method := response_method(metric)) != "predict":

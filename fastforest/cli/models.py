@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import fastforest
 from fastforest._core.fitted import as_fitted
 from fastforest._estimators.interface import fitted_extras, set_fitted
+from fastforest._kinds import model_class
+from fastforest._model_file import read_model
 from fastforest.cli.record import Record
 
 RESULT_CELLS = 1 << 22
@@ -25,7 +26,9 @@ class Model:
 
     @classmethod
     def load(cls, path: Path, n_jobs: int | None = None) -> "Model":
-        estimator = fastforest.load(path, mmap=True).set_params(n_jobs=n_jobs)
+        """Without scikit-learn, so the estimator has no `get_params` or `set_params`."""
+        estimator = read_model(path, True, model_class)
+        estimator.n_jobs = n_jobs
         if (fitted := as_fitted(estimator)).schema.names is not None:
             # A header is text, and a pandas frame's names need not be.
             schema = replace(fitted.schema, names=fitted.schema.labels)

@@ -1,6 +1,6 @@
-"""The embedding's estimator and parts."""
+"""The embedding, as a scikit-learn transformer."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,43 +9,19 @@ from sklearn.base import TransformerMixin
 
 from fastforest._core.docstrings import UNSUPERVISED, documented
 from fastforest._core.fitted import FittedForest
-from fastforest._core.leaves.estimator import LeafEstimator
 from fastforest._core.prediction.aggregation import for_blocks
-from fastforest._core.prediction.predictor import Predictor
-from fastforest._core.rules import BOOL, Rule
-from fastforest._core.targets import NoTarget
-from fastforest._core.training.dataset import Dataset
-from fastforest._core.trees.forest import Forest
-from fastforest._estimators.tasks import Supervised
-from fastforest._estimators.unsupervised_forests import UnsupervisedForest
+from fastforest._estimators.scikit_learn import Estimator
 from fastforest._kernels.analysis.structure import preorder
+from fastforest._kinds.embedding import model
+
+__all__ = ["RandomTreesEmbedding"]
 
 BLOCK_LEAVES = 1 << 18
 """Rows times trees that are found at once, so that turning them to rows stays in the cache."""
 
 
-class Embedding(NoTarget):
-    task = "embedding"
-
-
-class LeavesOnly(Predictor):
-    has_values = False
-
-
-class NoEstimates(LeafEstimator):
-    needs_all_rows = True  # the trees have no bags
-
-    def estimate(
-        self, forest: Forest, dataset: Dataset, n_jobs: int | None
-    ) -> tuple[Forest, Predictor]:
-        return forest, LeavesOnly()
-
-    def restore(self, forest: Forest, state: dict[str, Any]) -> Predictor:
-        return LeavesOnly()
-
-
 @documented(UNSUPERVISED)
-class RandomTreesEmbedding(TransformerMixin, UnsupervisedForest):
+class RandomTreesEmbedding(model.RandomTreesEmbedding, TransformerMixin, Estimator):
     """Codes each row by the leaves in which it ends, in trees that cut at random.
 
     The result has a column for each leaf of each tree. Rows that are alike share many of them,
@@ -65,29 +41,6 @@ class RandomTreesEmbedding(TransformerMixin, UnsupervisedForest):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the drop in a random target's variance.
     """
-
-    _rules: ClassVar[dict[str, list[Rule]]] = {"sparse_output": [BOOL]}
-    feature_importances_ = Supervised.feature_importances_
-    sparse_output: bool
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_depth: int | None = 5,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        sparse_output: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        self._keep_parameters(locals())
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Grows the trees, and codes the same rows.
@@ -163,9 +116,6 @@ class RandomTreesEmbedding(TransformerMixin, UnsupervisedForest):
             return encoder.fit([[each[0] for each in ids]])
 
         return self._derive("encoder", build)
-
-    def _ingredients(self) -> dict[str, Any]:
-        return super()._ingredients() | {"target": Embedding(), "leaf_estimator": NoEstimates()}
 
 
 def _leaf_ids(fitted: FittedForest) -> list[np.ndarray]:

@@ -1,6 +1,5 @@
 """`fastforest show`, and the parts of it that `fit` prints too."""
 
-import inspect
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._data import Schema
+from fastforest._estimators.persistence import default_parameters
 from fastforest.cli.messages import counted, listed, quoted, say, say_table
 from fastforest.cli.models import Model
 from fastforest.cli.options import Spelling
@@ -25,17 +25,17 @@ BAR_WIDTH = 30
 def run(options: Namespace) -> None:
     model = Model.load(options.model)
     estimator, record, leaves = model.estimator, model.record, model.leaves
-    kind = type(estimator)
+    kind: type = type(estimator)
     say(f"Model: {kind.__name__}, {counted(len(leaves), 'tree')}, {sum(leaves):,} leaves")
     target = quoted(record.target) if record.target else counted(estimator.n_outputs_, "output")
     say(f"Task: {model.task}" + f" of {target}" * model.fitted.target.is_supervised)
     for labels in model.classes:
         say(f"Classes: {listed([*labels])}")
-    defaults = inspect.signature(kind).parameters
     changed = {
         name: value
-        for name, value in estimator.get_params().items()
-        if repr(value) != repr(defaults[name].default) and name not in ("n_jobs", "verbose")
+        for name, default in sorted(default_parameters(kind).items())
+        if repr(value := getattr(estimator, name)) != repr(default)
+        and name not in ("n_jobs", "verbose")
     }
     say(f"Parameters: {_assignments(changed) or 'the defaults'}")
     say_columns(model.schema, record.spellings)

@@ -3,26 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastforest._core.docstrings import FOREST_CLASSIFIER, FOREST_REGRESSOR, documented
 from fastforest._core.training.parameters import Scoring
+from fastforest._estimators.single_tree import DecisionTreeClassifier as DecisionTreeClassifier
+from fastforest._estimators.single_tree import DecisionTreeRegressor as DecisionTreeRegressor
 from fastforest._estimators.supervised_forests import ForestClassifier, ForestRegressor
 
 
-@documented(FOREST_CLASSIFIER)
 class RandomForestClassifier(ForestClassifier):
-    """A random forest of classification trees with exact splits.
-
-    Each tree is grown on its own draw of the rows, and each node takes the best cut of a few
-    features drawn at random. It takes the place of scikit-learn's class of the same name.
-
-    Examples
-    --------
-    >>> from fastforest import RandomForestClassifier
-    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
-    >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[0], [7]]).tolist()
-    ['low', 'high']
-    """
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -54,21 +41,7 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@documented(FOREST_REGRESSOR)
 class RandomForestRegressor(ForestRegressor):
-    """A random forest of regression trees with exact splits.
-
-    Each tree is grown on its own draw of the rows, and the forest averages their predictions. It
-    takes the place of scikit-learn's class of the same name.
-
-    Examples
-    --------
-    >>> from fastforest import RandomForestRegressor
-    >>> X, y = [[1], [9]] * 20, [10, 90] * 20
-    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[2], [8]])
-    array([10., 90.])
-    """
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -99,14 +72,7 @@ class RandomForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
 
-@documented(FOREST_CLASSIFIER)
 class ExtraTreesClassifier(ForestClassifier):
-    """A forest of extremely randomised classification trees.
-
-    Unlike a random forest, it tries only one cut on each drawn feature, uniformly between the
-    node's least and greatest value, and by default gives every tree all rows.
-    """
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -141,14 +107,7 @@ class ExtraTreesClassifier(ForestClassifier):
         return super()._ingredients() | {"splitter": "random"}
 
 
-@documented(FOREST_REGRESSOR)
 class ExtraTreesRegressor(ForestRegressor):
-    """A forest of extremely randomised regression trees.
-
-    Unlike a random forest, it tries only one cut on each drawn feature, uniformly between the
-    node's least and greatest value, and by default gives every tree all rows.
-    """
-
     def __init__(
         self,
         n_estimators: int = 100,
