@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import cpu_count
-
 from fastforest._kernels.base.arrays import Cancel
 
 Item = TypeVar("Item")
@@ -22,6 +20,8 @@ THREAD_BYTES = 1 << 24
 @cache
 def _core_quota() -> int:
     """Slow to find, because a container's quota is read from files."""
+    from joblib import cpu_count
+
     return int(cpu_count())
 
 

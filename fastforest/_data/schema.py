@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import sparse
 
+from . import sparse
 from .features import EMPTY, NUMBER, Feature, Kind, infer_feature, no_values, read_feature
 from .inputs.column import FEW_ROWS, UnusableColumnError
 from .inputs.doubles import LARGEST_EXACT_INTEGER, fits_double

@@ -6,8 +6,8 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from . import sparse
 from .inputs.column import Column, UnusableColumnError
 from .inputs.distinct import find_levels
 from .inputs.doubles import to_doubles

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
+from . import sparse
 from .inputs.doubles import Doubles
 
 
@@ -21,7 +21,7 @@ class Columns(NamedTuple):
     residuals: dict[int, np.ndarray]
 
 
-Values: TypeAlias = np.ndarray | Columns | sparse.csr_array | sparse.csc_array
+Values: TypeAlias = "np.ndarray | Columns | sparse.csr_array | sparse.csc_array"
 
 
 def collect_columns(pairs: list[Doubles]) -> Columns:

@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.aggregation import each_leaf
@@ -14,6 +13,7 @@ from fastforest._core.rules import RULES, Rule, check_parameter
 from fastforest._core.training.parameters import Parameters
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.trees.forest import Method
+from fastforest._data import sparse
 from fastforest._estimators.display import Displayed
 from fastforest._estimators.other_tools.disguise import Disguised
 from fastforest._estimators.persistence import Persistent
@@ -118,7 +118,7 @@ class Model(Persistent, Displayed, Disguised):
         forest = fitted.forest
         return each_leaf(forest, forest.node_ids, fitted.table(X), self.n_jobs, dtype=np.intp).T
 
-    def _paths(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+    def _paths(self, X: Any) -> "tuple[sparse.csr_matrix, np.ndarray]":
         fitted = self._fitted_forest()
         return decision_paths(fitted.forest, self._node_ids(fitted, X))
 

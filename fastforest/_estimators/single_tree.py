@@ -3,13 +3,13 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.prediction.dependence import traversed_dependence
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.rules import CLASS_WEIGHTS, Rule, one_of
 from fastforest._core.training.parameters import count_features, draw_seed
 from fastforest._core.training.train import LocalExecutor, train
+from fastforest._data import sparse
 from fastforest._estimators.other_tools.disguise import asking_tool
 from fastforest._estimators.tasks import Classifier, Regressor, Supervised
 
@@ -43,7 +43,7 @@ class SingleTree(Supervised):
         """
         return self._node_ids(self._fitted_forest(), X)[:, 0]
 
-    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
+    def decision_path(self, X: Any, check_input: bool = True) -> "sparse.csr_matrix":
         """Marks the nodes that each row passes through.
 
         Returns

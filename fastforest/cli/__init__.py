@@ -15,9 +15,19 @@ INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
 READERS = ("dateutil", "pyarrow", "python_calamine")
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas where it can, which takes longer than all of a small command."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("This command does without pandas.", name=name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status. An error is one line on standard error."""
     options = parse_arguments(arguments)
+    if arguments is None and options.command != "fit":  # so the process is ours alone
+        sys.meta_path.insert(0, _WithoutPandas())
     # Unwinding, unlike the default action, removes a half-written file.
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     # pyarrow prints a traceback for a ragged row that it cannot decode, and then reports the row.

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.docstrings import PARTIAL_DEPENDENCE, documented
 from fastforest._core.fitted import as_predictive
 from fastforest._core.prediction.aggregation import kernel_table
-from fastforest._data import Columns, Values, n_rows, take_rows
+from fastforest._data import Columns, Values, n_rows, sparse, take_rows
 from fastforest.explain._distinct import find_distinct
 from fastforest.explain._inputs import check_count, column_values, find_column
 

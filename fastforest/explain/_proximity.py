@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
@@ -14,7 +12,7 @@ from fastforest._core.prediction.aggregation import THREAD_WALKS, each_leaf, ker
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import count_threads, even_spans, map_on_threads
 from fastforest._core.trees.forest import Forest
-from fastforest._data import read_labels
+from fastforest._data import read_labels, sparse
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.mates.nearest import SHARE_UNIT, nearest_rows
 from fastforest.explain._inputs import check_count
@@ -30,7 +28,7 @@ def nearest(
     leaves: np.ndarray,
     top_k: int,
     queries: np.ndarray | None = None,
-) -> sparse.csr_array:
+) -> "sparse.csr_array":
     """Queries x rows, from trees x rows of leaves. With no queries, the rows among themselves.
 
     A tree in which either row has the leaf -1 does not count for the pair.
@@ -61,7 +59,7 @@ def nearest(
 
 
 @documented()
-def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> sparse.csr_array:
+def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> "sparse.csr_array":
     """Finds each row's nearest neighbours, by the share of trees in which they share a leaf.
 
     Parameters
@@ -83,7 +81,7 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
 
 
 @documented(TRAINING_DATA)
-def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> sparse.csr_array:
+def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> "sparse.csr_array":
     """Finds the training rows' nearest neighbours, each pair by the trees that left both out.
 
     A tree parts the rows that it was grown on by their targets, so their plain proximities show
@@ -118,6 +116,8 @@ def proximity_coordinates(model: Any, X: Any) -> np.ndarray:
 
 def scale_leaves(fitted: FittedForest, leaves: np.ndarray) -> np.ndarray:
     """Proximities are the products of the rows' leaf indicators, so they need never be formed."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
     n_trees, n_rows = leaves.shape
     if n_rows < 3:
         raise ValueError(f"A map of proximities needs at least 3 rows. X has {n_rows}.")

@@ -1,13 +1,13 @@
 """The nodes that each row passes through."""
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.trees.forest import Forest
+from fastforest._data import sparse
 from fastforest._kernels.analysis.structure import preorder, trace_paths
 
 
-def decision_paths(forest: Forest, node_ids: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
+def decision_paths(forest: Forest, node_ids: np.ndarray) -> "tuple[sparse.csr_matrix, np.ndarray]":
     """From rows x trees of leaves in preorder: rows x all nodes, and where each tree's start."""
     rights = [preorder(tree.nodes, tree.root)[1] for tree in forest.trees]
     firsts = np.cumsum([0, *map(len, rights)])

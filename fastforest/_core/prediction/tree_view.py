@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table
 from fastforest._core.prediction.paths import decision_paths
@@ -16,7 +15,7 @@ from fastforest._core.trees.statistics import (
     split_features,
     split_thresholds,
 )
-from fastforest._data import Schema
+from fastforest._data import Schema, sparse
 
 LEAF, UNDEFINED = -1, -2
 
@@ -65,7 +64,7 @@ class TreeView:
         table = kernel_table(self._schema.read(X, "tree_"))
         return each_leaf(self._forest, self._forest.node_ids, table, 1, dtype=np.intp)[0]
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any) -> "sparse.csr_matrix":
         return decision_paths(self._forest, self.apply(X)[:, None])[0]
 
     def predict(self, X: Any) -> np.ndarray:

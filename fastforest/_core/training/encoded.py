@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.training.coding import code_table
 from fastforest._core.trees.outputs import Outputs, one_hot
-from fastforest._data import Values, take_rows
+from fastforest._data import Values, sparse, take_rows
 from fastforest._kernels.encoding.ranks import Ranks
 
 SAFE_EXPONENT = 200

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from scipy import sparse
-
+from .. import sparse
 from .column import Column, UnusableColumnError
 from .from_numpy import read_objects
 

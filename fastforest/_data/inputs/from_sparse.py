@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from .. import sparse
 from .doubles import fits_double
 from .from_numpy import native_numbers
 
