@@ -37,6 +37,18 @@ def main_suite(data_dir: Path | None) -> dict[str, Case]:
     return {name: Case(partial(load_arrays, name, data_dir)) for name in DATASETS}
 
 
+def depths_suite(data_dir: Path | None) -> dict[str, Case]:
+    """Every data set at depth 8, and one of each task at the other depths."""
+    chosen = [(name, 8) for name in DATASETS]
+    chosen += [(name, depth) for name in ("adult", "friedman") for depth in (6, 10, 12)]
+    return {
+        f"{name}_depth_{depth}": Case(
+            partial(load_arrays, name, data_dir), Forest(parameters={"max_depth": depth})
+        )
+        for name, depth in chosen
+    }
+
+
 def shapes_suite(_: Path | None) -> dict[str, Case]:
     return {
         "200_rows": Case(lambda: blobs(200, n_clusters_per_class=2)),
@@ -88,4 +100,9 @@ def options_suite(_: Path | None) -> dict[str, Case]:
     }
 
 
-SUITES = {"main": main_suite, "shapes": shapes_suite, "options": options_suite}
+SUITES = {
+    "main": main_suite,
+    "depths": depths_suite,
+    "shapes": shapes_suite,
+    "options": options_suite,
+}

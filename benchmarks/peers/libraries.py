@@ -9,6 +9,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -115,18 +116,27 @@ class OneDal(ScikitLearn):
             raise UnsupportedError("hands over to scikit-learn")
 
 
+def _size_limits(forest: Forest, problem: Problem) -> tuple[int | None, int]:
+    """The depth and leaf size, for a library that has no like-for-like setting of anything else."""
+    parameters = _counting_draws(forest)
+    limits = parameters.pop("max_depth", None), parameters.pop("min_samples_leaf", 1)
+    plain = forest.family == "RandomForest" and problem.sample_weight is None
+    if parameters or not plain or problem.y_train.ndim > 1 or hasattr(problem.X_train, "nnz"):
+        raise UnsupportedError("no like-for-like setting")
+    return limits
+
+
+def _features_drawn(problem: Problem) -> int:
+    columns = problem.X_train.shape[1]
+    return math.isqrt(columns) if problem.task == CLASSIFICATION else columns
+
+
 class Ydf(Adapter):
     def fit(self, problem: Problem, seed: int) -> Any:
         import ydf
 
-        parameters = _counting_draws(self.forest)
-        max_depth = parameters.pop("max_depth", None)
-        leaf_size = parameters.pop("min_samples_leaf", 1)
-        plain = self.forest.family == "RandomForest" and problem.sample_weight is None
-        if parameters or not plain or problem.y_train.ndim > 1 or hasattr(problem.X_train, "nnz"):
-            raise UnsupportedError("no like-for-like setting")
+        max_depth, leaf_size = _size_limits(self.forest, problem)
         classifies = problem.task == CLASSIFICATION
-        columns = problem.X_train.shape[1]
         ydf.verbose(0)
         learner = ydf.RandomForestLearner(
             label="target",
@@ -134,7 +144,7 @@ class Ydf(Adapter):
             num_trees=self.forest.trees,
             max_depth=-1 if max_depth is None else max_depth + 1,  # YDF counts the root.
             min_examples=leaf_size,
-            num_candidate_attributes=math.isqrt(columns) if classifies else columns,
+            num_candidate_attributes=_features_drawn(problem),
             winner_take_all=False,
             compute_oob_performances=False,
             num_threads=self.threads,
@@ -163,6 +173,62 @@ class Ydf(Adapter):
     def _features(X: Any) -> dict[str, np.ndarray]:
         # YDF unrolls a matrix into one ordinary numerical feature a column.
         return {"features": np.asarray(X)}
+
+
+class BoostingLibrary(Adapter):
+    """A boosting library's forest mode. It draws as many distinct rows as a bootstrap holds."""
+
+    def depth_and_share(self, problem: Problem) -> tuple[int, float]:
+        """The limit on depth, and a share of the columns that rounds to the features drawn."""
+        max_depth, leaf_size = _size_limits(self.forest, problem)
+        if max_depth is None or leaf_size > 1:
+            raise UnsupportedError("raced on forests limited by depth alone")
+        return max_depth, min(1, (_features_drawn(problem) + 0.25) / problem.X_train.shape[1])
+
+
+class XgBoost(BoostingLibrary):
+    def fit(self, problem: Problem, seed: int) -> Any:
+        import xgboost
+
+        max_depth, share = self.depth_and_share(problem)
+        model = getattr(xgboost, f"XGBRF{problem.estimator_suffix}")(
+            n_estimators=self.forest.trees,
+            max_depth=max_depth,
+            subsample=IN_BAG_SHARE,
+            colsample_bynode=share,
+            min_child_weight=0,
+            n_jobs=self.threads,
+            random_state=seed,
+        )
+        return model.fit(problem.X_train, problem.y_train)
+
+    def predictor(self, model: Any, threads: int) -> Predictor:
+        return model.set_params(n_jobs=threads).predict
+
+
+class LightGbm(BoostingLibrary):
+    def fit(self, problem: Problem, seed: int) -> Any:
+        import lightgbm
+
+        max_depth, share = self.depth_and_share(problem)
+        model = getattr(lightgbm, f"LGBM{problem.estimator_suffix}")(
+            boosting_type="rf",
+            n_estimators=self.forest.trees,
+            max_depth=max_depth,
+            num_leaves=2**max_depth,
+            subsample=IN_BAG_SHARE,
+            subsample_freq=1,
+            feature_fraction_bynode=share,
+            min_child_samples=1,
+            min_child_weight=1e-9,
+            n_jobs=self.threads,
+            random_state=seed,
+            verbose=-1,
+        )
+        return model.fit(problem.X_train, problem.y_train)
+
+    def predictor(self, model: Any, threads: int) -> Predictor:
+        return partial(model.predict, num_threads=threads)
 
 
 class OnnxRuntime(Adapter):
@@ -225,6 +291,8 @@ LIBRARIES = {
     "scikit-learn": Library("scikit-learn", ScikitLearn, {"sklearn": "scikit-learn"}),
     "onedal": Library("oneDAL", OneDal, {"sklearnex": "scikit-learn-intelex"}),
     "ydf": Library("YDF", Ydf, {"ydf": "ydf"}),
+    "xgboost": Library("XGBoost", XgBoost, {"xgboost": "xgboost"}),
+    "lightgbm": Library("LightGBM", LightGbm, {"lightgbm": "lightgbm"}),
     "onnxruntime": Library(
         "onnxruntime", OnnxRuntime, {"onnxruntime": "onnxruntime", "onnx": "onnx"}, trains=False
     ),
