@@ -1,10 +1,9 @@
 """Rank-codes and fingerprints a table on all threads."""
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.threads import even_spans, map_on_threads, spans
-from fastforest._data import Values
+from fastforest._data import Values, sparse
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.base.table import Table
 from fastforest._kernels.encoding.ranks import RankingScratch, Ranks

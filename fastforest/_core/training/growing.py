@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.sampling.sampler import Sampler
 from fastforest._core.threads import even_spans, map_on_threads
@@ -12,6 +11,7 @@ from fastforest._core.training.dataset import TrainingSpec
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.progress import OnTree
 from fastforest._core.trees.tree import Tree
+from fastforest._data import sparse
 from fastforest._kernels.base.arrays import Cancel
 
 BATCH_SIZE = 30_000
