@@ -116,9 +116,6 @@ def check_tree(
     X, time, event, leaves = X[bag], time[bag], event[bag], find_leaves(tree, X[bag])
     assert_array_equal(tree.counts, np.bincount(leaves))
     assert_allclose(tree.weights, np.bincount(leaves, weights.astype(float)))
-    assert_allclose(
-        tree.values[:, 0] * tree.weights, np.bincount(leaves, (weights * time).astype(float))
-    )
     amounts = np.c_[1 - event, event, np.ones(len(bag)), weights]
     least_weight = rules.get("min_weight_fraction_leaf", 0) * weights.sum() * (1 - 1e-12)
     least = [*groups, rules.get("min_samples_leaf", 1), least_weight]

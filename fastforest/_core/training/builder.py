@@ -120,7 +120,8 @@ class ForestBuilder:
 
     def finish(self, parts: tuple[Any, ...]) -> Tree:
         """Puts a tree back in the caller's units, and prunes it."""
-        root, nodes, exact, orders, levels, labels, values, weights, counts, impurities = parts
+        root, nodes, exact, orders, levels, labels, values, weights, counts = parts[:9]
+        impurities, steps = parts[9:]
         if exact is not None:
             exact = exact.take(np.argsort(exact["node"]))
         if self.target_unit != 1:
@@ -131,6 +132,8 @@ class ForestBuilder:
             weights, counts = narrowed(weights), narrowed(counts)
         values = values.reshape(-1, self.width)
         tree = Tree(root, nodes, exact, orders, levels, labels, values, weights, counts, None)
+        if steps is not None:
+            tree = tree._replace(steps=steps)
         if impurities is not None:
             tree = tree.with_impurities(impurities)
             if self.impurity_unit != 1:

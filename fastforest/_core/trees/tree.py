@@ -28,6 +28,8 @@ class Tree(NamedTuple):
     impurities: np.ndarray | None
     """Regression: float32 multiples of `impurity_unit`, one a row of `values`; None if all zero."""
     impurity_unit: float = 1.0
+    steps: np.ndarray | None = None
+    """Survival: the bytes of the leaves' hazards, until the leaf estimator takes them."""
 
     def leaf_values(self) -> np.ndarray:
         """Leaves x width."""

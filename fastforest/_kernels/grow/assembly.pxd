@@ -13,6 +13,7 @@ from ..node.state cimport (
     ABSOLUTE, NONE, Row, Task, TreeArrays, TreeState, Workspace, borrow_row_space,
 )
 from ..relabel.relabeler cimport end_relabeling
+from ..survival.hazards cimport record_hazards
 from .builder cimport divide_task
 from .duplicates cimport count_rows
 from .leaves cimport fill_values, impurity_of, share_a_label, weight_of_rows
@@ -187,6 +188,8 @@ cdef inline int32_t assemble(
     if work.problem.relabeler != NULL:
         end_relabeling(work, tree)
     fill_leaves(work, edges, n_splits + 1)
+    if work.problem.relabeler != NULL and work.problem.relabeler.sorts_rows:  # by time
+        record_hazards(work, edges, n_splits + 1)
     if work.node.is_monotonic or work.problem.rules.criterion == ABSOLUTE:
         retrace_tasks(work, splits, n_splits, index_at)
     if work.buffers.drawn_orders.used:

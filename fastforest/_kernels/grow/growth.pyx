@@ -197,7 +197,7 @@ cdef int grow_whole(Workspace* work, TreeState* tree, TreeJob* job) except -1 no
 
 
 cdef tuple take_tree(int32_t root, TreeArrays* arrays):
-    """The first ten fields of a `Tree`."""
+    """The first ten fields of a `Tree`, and the bytes of its steps."""
     return (
         root,
         take_array(&arrays.nodes, NODE),
@@ -209,6 +209,7 @@ cdef tuple take_tree(int32_t root, TreeArrays* arrays):
         take_array(&arrays.weights, FLOAT64),
         take_array(&arrays.counts, INT32),
         optional_array(&arrays.impurities, FLOAT64),
+        optional_array(&arrays.steps, np.uint8),
     )
 
 

@@ -140,7 +140,7 @@ cdef struct BestCut:
     double floor, ceiling  # gains between them tie with this one
 
 cdef struct TreeArrays:  # the arrays of a finished tree
-    Buffer nodes, exact, orders, levels, labels, values, weights, counts, impurities
+    Buffer nodes, exact, orders, levels, labels, values, weights, counts, impurities, steps
 
 cdef struct Buffers:  # Only the file named beside a buffer reserves it.
     # These last until the next tree starts. Threads that share a tree use its starter's.

@@ -16,16 +16,16 @@ cdef struct Outcome:  # a row of the relabeler's data
     double time, event
 
 
-cdef inline void relabel_log_rank(
-    const Outcome* outcomes, const TreeState* tree, Row* rows, int32_t count
+cdef inline void write_hazard_steps(
+    const Outcome* outcomes, const TreeState* tree, Row* rows, Py_ssize_t count
 ) noexcept nogil:
-    """The rows are in order of time. Group 1 is the events, and group 0 the censored rows."""
+    """The rows are in order of time. The first of each time gets the step there, and the rest 0."""
     cdef const double* sample_weights = tree.sample_weights
-    cdef double at_risk = 0, events = 0, hazard = 0, weight
+    cdef double at_risk = 0, events = 0, weight
     cdef Outcome outcome
     cdef Py_ssize_t i
     cdef bint is_first
-    for i in range(count - 1, -1, -1):  # the first row of each time keeps the hazard's step there
+    for i in range(count - 1, -1, -1):
         outcome, weight = outcomes[rows[i].id], drawn_weight(sample_weights, &rows[i])
         is_first = i == 0 or outcomes[rows[i - 1].id].time != outcome.time
         at_risk += weight
@@ -33,6 +33,16 @@ cdef inline void relabel_log_rank(
         rows[i].value = is_first * events / at_risk
         events *= 1 - is_first
         tree.groups[rows[i].id] = outcome.event != 0
+
+
+cdef inline void relabel_log_rank(
+    const Outcome* outcomes, const TreeState* tree, Row* rows, int32_t count
+) noexcept nogil:
+    """Group 1 is the events, and group 0 the censored rows."""
+    cdef const double* sample_weights = tree.sample_weights
+    cdef double hazard = 0, weight
+    cdef Py_ssize_t i
+    write_hazard_steps(outcomes, tree, rows, count)
     for i in range(count):
         hazard += rows[i].value
         rows[i].value = outcomes[rows[i].id].event / hazard - 1 if hazard > 0 else 0

@@ -1,0 +1,1 @@
+"""Survival curves, from the steps of the leaves' hazards, and the concordance index."""
