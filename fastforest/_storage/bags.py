@@ -1,10 +1,12 @@
 """Bags as the samplers that trees share, and each tree's choice of sampler and seed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastforest._core.sampling.halves import HalfSampler
 from fastforest._core.sampling.sampler import Bag, Sampler
 from fastforest._core.sampling.strata import FREE, Strata
 from fastforest._storage.checks import check_range, checked_array, require, whole_number
@@ -35,7 +37,7 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
         "strata": None if sampler.strata is None else sampler.strata._asdict(),
         "kept_shares": sampler.kept_shares,
         "sample_weight": sampler.sample_weight,
-    }
+    } | ({"trees_per_half": sampler.trees_per_half} if isinstance(sampler, HalfSampler) else {})
 
 
 def decode_bags(state: dict[str, Any], n_trees: int) -> tuple[Bag, ...]:
@@ -79,7 +81,12 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
     if (sample_weight := optional("sample_weight", "f8", n_rows)) is not None:
         check_range(sample_weight, "sample_weight", 0, np.finfo(float).max)
         require(sample_weight.any(), "no row has any weight")
-    return Sampler(
+    kind: Callable[..., Sampler] = Sampler
+    if "trees_per_half" in state:
+        require(2 <= n_draws <= n_units // 2, "an honest tree's rows do not fit in half of all")
+        trees_per_half = whole_number(state["trees_per_half"], "trees_per_half", 2, LARGEST)
+        kind = partial(HalfSampler, trees_per_half=trees_per_half)
+    return kind(
         n_rows,
         n_draws,
         replace,

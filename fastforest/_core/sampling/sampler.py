@@ -81,6 +81,10 @@ class Sampler:
             units, draws = self._urns.draw(seed)
         else:
             units, draws = draw_bag(seed, self.n_units, self.n_draws, self.replace, self._aliases)
+        return self.rows_of(units, draws)
+
+    def rows_of(self, units: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows at these ascending places among the units, and each one's unit's draws."""
         if self.units is not None:
             units = self.units.take(units)
         if self.groups is None:
@@ -91,12 +95,16 @@ class Sampler:
         rows = np.flatnonzero(draws).astype(np.int32)
         return rows, draws.take(rows)
 
+    def with_weight(self, rows: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both lists, without the rows that have no weight."""
+        if self.weightless is None:
+            return rows, draws
+        kept = ~self.weightless.take(rows)
+        return rows[kept], draws[kept]
+
     def draw(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that the tree is grown on, ascending, and how often each was drawn."""
-        rows, draws = self.held(seed)
-        if self.weightless is not None:
-            kept = ~self.weightless.take(rows)
-            rows, draws = rows[kept], draws[kept]
+        rows, draws = self.with_weight(*self.held(seed))
         if self.kept_shares is None:
             return rows, draws
         thinned = thin_rows(seed, rows, draws, self.kept_shares)

@@ -12,5 +12,5 @@ MISSING_RIGHT_FLAG = 1 << 31
 
 SQUARED, DEVIANCE, ABSOLUTE = range(3)
 
-RELABELERS = {"log_rank": (2, True)}
+RELABELERS = {"log_rank": (2, True), "causal": (2, False)}
 """In the order of `relabel`: each one's columns of data, and whether rows sort by the first."""

@@ -1,11 +1,13 @@
 """Calls the fit's relabeler, once for each node and before its statistics.
 
 A relabeler reads the data that Python gave it and `tree.sample_weights`. For each of the node's
-rows, it writes a target to `Row.value`, the weight of one draw (0 or more) to `tree.node_weights`,
-and a group (0 or 1) to `tree.groups`. Each child must keep `min_group_rows` of each group; see
-limits.pxd. The targets' weighted mean should be 0, so that they also serve to order categories.
+rows, it writes a target to `Row.value` and a group (0 or 1) to `tree.groups`. One that has weights
+of its own writes that of one draw (0 or more) to `tree.node_weights`. Each child must keep
+`min_group_rows` of each group; see limits.pxd. The targets' weighted mean should be 0, so that they
+also serve to order categories.
 
-To add one, write its file, and give it a line in `relabel` and in `RELABELERS` of base/formats.py.
+To add one, write its file, and give it a line in `Kind`, in `relabel` and in `RELABELERS` of
+base/formats.py.
 """
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -13,14 +15,20 @@ from libc.string cimport memcpy
 from ..base.memory cimport reserve
 from ..base.sorting cimport index_of, item, sort_by_value
 from ..node.state cimport Relabeler, Row, TreeState, Workspace, borrow_items, borrow_row_space
+from .causal cimport Residuals, relabel_causal
 from .log_rank cimport Outcome, relabel_log_rank
+
+cdef enum Kind:
+    LOG_RANK, CAUSAL
 
 
 cdef inline void relabel(const Workspace* work, int32_t start, int32_t stop) noexcept nogil:
     cdef const Relabeler* relabeler = work.problem.relabeler
     cdef Row* rows = work.tree.rows + start
-    if relabeler.kind == 0:
+    if relabeler.kind == LOG_RANK:
         relabel_log_rank(<const Outcome*>relabeler.data, work.tree, rows, stop - start)
+    else:
+        relabel_causal(<const Residuals*>relabeler.data, work.tree, rows, stop - start)
 
 
 cdef inline int sort_rows(Workspace* work, TreeState* tree) except -1 nogil:
@@ -43,7 +51,9 @@ cdef inline int start_relabeling(Workspace* work, TreeState* tree) except -1 nog
     """Also relabels the root, from which categories take their first orders."""
     cdef size_t n_rows = work.problem.coded.n_rows
     tree.node_weights = <double*>reserve(&work.buffers.relabeled, n_rows * (sizeof(double) + 1))
-    tree.weights, tree.groups = tree.node_weights, <uint8_t*>(tree.node_weights + n_rows)
+    tree.groups = <uint8_t*>(tree.node_weights + n_rows)
+    if work.problem.relabeler.kind == LOG_RANK:  # it has weights of its own
+        tree.weights = tree.node_weights
     if work.problem.relabeler.sorts_rows:
         sort_rows(work, tree)
     relabel(work, 0, tree.n_rows)

@@ -1,0 +1,1 @@
+"""The leaves of a causal forest, and the effects that are solved from them."""

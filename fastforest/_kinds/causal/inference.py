@@ -1,0 +1,182 @@
+"""What the training rows' out-of-bag effects say of the whole population."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest._core.sampling.sampler import Sampler
+from fastforest._data.targets import one_for_each_row, read_numbers
+from fastforest._kinds.causal.predictor import EffectPredictor
+from fastforest._kinds.causal.recipe import row_weights
+from fastforest._kinds.causal.study import mean
+
+
+@dataclass(frozen=True)
+class AverageEffect:
+    """An average effect, and how sure it is.
+
+    Attributes
+    ----------
+    estimate : float
+        The change in the outcome for one unit of treatment.
+    standard_error : float
+        It allows for the `groups` of the fit.
+    interval : tuple of float
+        The lower and upper ends of the confidence interval.
+    p_value : float
+        Two-sided, against an average effect of 0.
+    """
+
+    estimate: float
+    standard_error: float
+    interval: tuple[float, float]
+    p_value: float
+
+
+@dataclass(frozen=True)
+class HeterogeneityTest:
+    """Whether the effects that the forest predicts out of bag are borne out.
+
+    Attributes
+    ----------
+    slope : float
+        Of the real effects on the predicted ones. It is 1 if the predicted differences are of the
+        right size, and at most about 0 if they are noise.
+    standard_error : float
+        Of the slope. It allows for the `groups` of the fit.
+    p_value : float
+        One-sided, against an effect that is the same for all rows.
+    """
+
+    slope: float
+    standard_error: float
+    p_value: float
+
+
+class Error(NamedTuple):
+    """A standard error, and its degrees of freedom."""
+
+    size: float
+    freedom: float
+
+    def chance_above(self, estimate: float) -> float:
+        """Of so high an estimate, if the truth is 0."""
+        from scipy.special import stdtr
+
+        if self.size == 0:
+            return float(estimate <= 0)
+        return float(stdtr(self.freedom, -estimate / self.size))
+
+
+def quantile(coverage: float, freedom: float) -> float:
+    """The standard errors on each side of an interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + coverage) / 2))
+
+
+def sandwich(influences: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Error:
+    """Of an estimate whose error is the sum of the rows' influences, which add up to 0.
+
+    The degrees of freedom are Satterthwaite's, so they are few where a few units decide the sum.
+    """
+    if groups is not None:
+        influences, weights = np.bincount(groups, influences), np.bincount(groups, weights)
+    squares, count = np.square(influences), int(np.count_nonzero(weights))
+    if (total := float(squares.sum())) == 0:
+        return Error(0.0, count - 1)
+    unevenness = float(np.square(squares / total).sum()) - 1 / count
+    return Error(math.sqrt(total * count / (count - 1)), 2 / max(unevenness, 2 / (count - 1)))
+
+
+def known_slopes(predictor: EffectPredictor) -> np.ndarray:
+    """Out of bag. A row without one gets the first guess, which the scores then correct."""
+    return np.nan_to_num(predictor.out_of_bag[:, 0])
+
+
+def average_effect(
+    predictor: EffectPredictor, sampler: Sampler, subset: Any, population: str, coverage: float
+) -> AverageEffect:
+    """By augmented inverse-propensity weighting: the mean effect, plus the weighted residuals."""
+    study, slopes = predictor.study, known_slopes(predictor)
+    treatment, outcome = study.residuals.T
+    weights = row_weights(sampler) * _read_subset(subset, sampler.n_rows)
+    _check_subset(weights > 0, sampler.groups, treatment > 0)
+    if population in ("treated", "controls") and study.variances is not None:
+        raise ValueError(
+            f"population={population!r} needs a binary treatment, but this one has more than two "
+            "values. Use 'all' or 'overlap'."
+        )
+    # How much each row belongs to the population, and the weight that makes residuals stand for it.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if population == "all":
+            members, balance = np.ones(len(slopes)), treatment / study.treatment_variances
+        elif population == "treated":
+            members, balance = treatment > 0, treatment / (1 - study.expected)
+        elif population == "controls":
+            members, balance = treatment < 0, treatment / study.expected
+        else:
+            members, balance = np.square(treatment), treatment
+    scores = members * slopes + np.where(weights > 0, balance, 0) * (outcome - slopes * treatment)
+    shares = weights / (weights * members).sum()
+    slope = float((shares * scores).sum())
+    error = sandwich(shares * (scores - slope * members), weights, sampler.groups)
+    estimate, size = (slope + study.offset) * study.unit, error.size * study.unit
+    margin = quantile(coverage, error.freedom) * size
+    p_value = min(1.0, 2 * error.chance_above(abs(slope + study.offset)))
+    return AverageEffect(estimate, size, (estimate - margin, estimate + margin), p_value)
+
+
+def _read_subset(subset: Any, n_rows: int) -> np.ndarray | bool:
+    if subset is None:
+        return True
+    marks = read_numbers(one_for_each_row(subset, n_rows, "subset"), "subset").ravel()
+    if (is_other := (marks != 0) & (marks != 1)).any():
+        raise ValueError(
+            f"subset must be True or False for each training row, but it has {marks[is_other][0]:g}"
+            f" in row {is_other.argmax()}. Pass a mask, such as X['age'] > 40."
+        )
+    return marks == 1
+
+
+def _check_subset(is_kept: np.ndarray, groups: np.ndarray | None, is_treated: np.ndarray) -> None:
+    if not is_kept.any():
+        raise ValueError("subset has no training row with weight. Pass a mask that keeps some.")
+    if is_treated[is_kept].all() or not is_treated[is_kept].any():
+        raise ValueError(
+            "The rows to average are all treated, or all controls, so they allow no comparison. "
+            "Choose a subset by the features. For the effect on the treated, pass "
+            "population='treated' instead."
+        )
+    if groups is not None and np.ptp(groups[is_kept]) == 0:
+        raise ValueError("subset lies in one group, and a standard error needs several. Widen it.")
+
+
+def heterogeneity_test(predictor: EffectPredictor, sampler: Sampler) -> HeterogeneityTest:
+    """Regresses the outcome on the treatment, and on the treatment times the predicted effect."""
+    weights, (treatment, outcome) = row_weights(sampler), predictor.study.residuals.T
+    predicted = _without(treatment * known_slopes(predictor), treatment, weights)
+    if (spread := mean(np.square(predicted), weights)) == 0:
+        return HeterogeneityTest(0.0, math.inf, 1.0)
+    slope = mean(predicted * outcome, weights) / spread
+    left = _without(outcome, treatment, weights) - slope * predicted
+    error = sandwich(weights * predicted * left / (spread * weights.sum()), weights, sampler.groups)
+    # Each pair of leaf mates is in the sum twice, once in the prediction of each.
+    error = error._replace(size=error.size * math.sqrt(2))
+    return HeterogeneityTest(slope, error.size, error.chance_above(slope))
+
+
+def r_score(predictor: EffectPredictor, sampler: Sampler) -> float:
+    """The share of a constant effect's squared error that the out-of-bag effects remove."""
+    weights, (treatment, outcome) = row_weights(sampler), predictor.study.residuals.T
+    loss = mean(np.square(outcome - known_slopes(predictor) * treatment), weights)
+    constant_loss = mean(np.square(_without(outcome, treatment, weights)), weights)
+    return 1 - loss / constant_loss if constant_loss else 0.0
+
+
+def _without(values: np.ndarray, treatment: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The residuals of a regression on the treatment."""
+    spread = mean(np.square(treatment), weights)
+    return values - treatment * (mean(values * treatment, weights) / spread if spread else 0)

@@ -1,0 +1,137 @@
+"""How a causal forest reads a study, and draws and sizes its trees."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastforest._core.sampling.halves import HalfSampler
+from fastforest._core.sampling.sampler import Sampler
+from fastforest._core.targets import Numbers, Target
+from fastforest._core.training.dataset import Dataset, TrainingSpec
+from fastforest._core.training.encoded import Relabeler
+from fastforest._core.training.parameters import LARGEST, draw_seed, resolve_settings
+from fastforest._core.training.recipe import Recipe
+from fastforest._core.training.settings import Settings
+from fastforest._kernels.grow.sampling import tree_seed
+from fastforest._kinds.causal.centring import Centring
+from fastforest._kinds.causal.study import Study, centre
+
+TREES_PER_HALF = 4
+FEWEST_UNITS = 4
+"""Half of them are held out of bag, and a tree needs one to split and one to fill its leaves."""
+CENTRING_TREES = 48
+N_MOMENTS = 5
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Effects(Target):
+    task: ClassVar[str] = "causal effects"
+    score_name: ClassVar[str] = "R-score"
+
+    def read(self, y: Any, n_rows: int) -> tuple[Self, np.ndarray]:
+        raise ValueError(
+            "A CausalForest's effects cannot be compared with y, so it has no tuning, permutation "
+            "importance or other scores against y, and no fit on Dask or in batches. Call "
+            "fit(X, y, treatment=...), and see oob_score_ and feature_importances_."
+        )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (N_MOMENTS,)
+
+    @property
+    def names(self) -> list[str]:
+        return ["effect"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CausalDataset(Dataset):
+    study: Study
+
+
+class CausalRecipe(Recipe):
+    def read_study(
+        self, X: Any, y: Any, treatment: Any, propensity: Any, sample_weight: Any, groups: Any
+    ) -> CausalDataset:
+        """Also centres it. The table is coded once, for those forests and for the causal one."""
+        if treatment is None:
+            raise ValueError(f"{self.name} needs each row's treatment: fit(X, y, treatment=...).")
+        dataset = replace(self, target=Numbers()).read(X, y, sample_weight, groups)
+        encoded = dataset.encoded
+        if dataset.target.n_outputs > 1:
+            raise ValueError(
+                f"y should be a 1d array, but it has {dataset.target.n_outputs} outputs. Fit one "
+                f"{self.name} for each."
+            )
+        sampler, seed = half_of_units(dataset), draw_seed(self.random_state)
+        seeds = [tree_seed(seed, LARGEST + k) for k in range(CENTRING_TREES)]
+        spec = TrainingSpec(self._settings(dataset), sampler, _carried(dataset), seeds)
+        spec = spec._replace(settings=replace(spec.settings, max_depth=LARGEST))
+        weights = row_weights(sampler)
+        centring = Centring(encoded, spec, weights, self.n_jobs)
+        study = centre(encoded.targets[:, 0], treatment, propensity, weights, centring)
+        least = min(int(self.min_samples_leaf), LARGEST // 4)
+        encoded = replace(
+            encoded,
+            targets=np.zeros((dataset.n_rows, 1)),
+            relabeler=Relabeler("causal", study.residuals, (least, least)),
+        )
+        dataset = replace(dataset, encoded=encoded, target=replace(self.target, n_outputs=1))
+        return CausalDataset(**vars(dataset), study=study)
+
+    def spec(self, dataset: Dataset, seeds: Sequence[int] = ()) -> TrainingSpec:
+        plain = half_of_units(dataset)
+        n_draws = max(2, int(self.max_samples * plain.n_units))
+        fields = plain.__getstate__() | {"n_draws": n_draws, "trees_per_half": TREES_PER_HALF}
+        sampler = HalfSampler(**fields)  # type: ignore[arg-type]
+        fewest = min(4 * int(self.min_samples_leaf), LARGEST)
+        settings = replace(self._settings(dataset), min_samples_split=fewest)
+        return TrainingSpec(settings, sampler, _carried(dataset), sampler.sharing_halves(seeds))
+
+    def _settings(self, dataset: Dataset) -> Settings:
+        """For trees of one number a row, with no limit on their leaves."""
+        max_features = self.max_features
+        if max_features == "auto":
+            max_features = math.ceil(math.sqrt(dataset.schema.n_columns) + 20)
+        plain = replace(self, max_features=max_features, min_samples_leaf=1)
+        return resolve_settings(plain, replace(dataset, target=Numbers(n_outputs=1)))
+
+
+def half_of_units(dataset: Dataset) -> Sampler:
+    """Draws half of the rows or groups that have weight, all with the same chance."""
+    weights, groups = dataset.sample_weight, dataset.groups
+    units = weightless = None
+    if weights is not None and not weights.all():
+        units = np.flatnonzero(weights) if groups is None else np.unique(groups[weights > 0])
+        units, weightless = units.astype(np.int32), None if groups is None else weights == 0
+    sampler = Sampler(
+        dataset.n_rows,
+        0,
+        False,
+        units,
+        groups=groups,
+        weightless=weightless,
+        fingerprint=dataset.fingerprint,
+        sample_weight=None if weights is None else weights.copy(),
+    )
+    if sampler.n_units < FEWEST_UNITS:
+        raise ValueError(
+            f"A causal forest holds some {'rows' if groups is None else 'groups'} back, so it "
+            f"needs at least {FEWEST_UNITS} with weight. Got {sampler.n_units}."
+        )
+    return replace(sampler, n_draws=sampler.n_units // 2)
+
+
+def row_weights(sampler: Sampler) -> np.ndarray:
+    """The weights of the fit, from 0 to 1."""
+    weights = sampler.sample_weight
+    return np.ones(sampler.n_rows) if weights is None else weights / weights.max()
+
+
+def _carried(dataset: Dataset) -> np.ndarray | None:
+    weights = dataset.sample_weight
+    is_even = weights is None or weights.min(where=weights > 0, initial=np.inf) == weights.max()
+    return None if weights is None or is_even else weights / weights.max()
