@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.fitted import FittedForest
 from fastforest._core.prediction.predictor import Predictor
@@ -15,7 +14,7 @@ from fastforest._core.training.parameters import count_features, draw_seed
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.training.train import Executor, LocalExecutor, train
 from fastforest._core.trees.joining import join_forests
-from fastforest._data import Schema
+from fastforest._data import Schema, sparse
 from fastforest._estimators.base import Model
 from fastforest._estimators.members import Members
 from fastforest._estimators.other_tools.disguise import asking_tool
@@ -116,7 +115,7 @@ class Ensemble(Model):
         """
         return self._node_ids(self._fitted_forest(), X)
 
-    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+    def decision_path(self, X: Any) -> "tuple[sparse.csr_matrix, np.ndarray]":
         """Marks the nodes that each row passes through, in every tree.
 
         Returns

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import as_predictive
@@ -13,7 +12,7 @@ from fastforest._core.importance.loss_weights import root_values
 from fastforest._core.importance.permutation import open_reader
 from fastforest._core.threads import even_spans, map_on_threads
 from fastforest._core.trees.tree import Tree
-from fastforest._data import Values, n_rows
+from fastforest._data import Values, n_rows, sparse
 from fastforest._kernels import chosen_build
 from fastforest._kernels.analysis.branches import most_features
 from fastforest._kernels.analysis.structure import preorder
