@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+
+from fastforest._data import sparse
 
 SMALL_CLASS = 1024
 """The most rows or groups in a small class."""
