@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import count_threads, even_spans, map_on_threads
 from fastforest._core.trees.forest import Forest, Method
-from fastforest._data import Values
+from fastforest._data import Values, sparse
 from fastforest._kernels import routing
 from fastforest._kernels.base.table import Table
 
