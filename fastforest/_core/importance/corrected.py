@@ -8,14 +8,13 @@ shuffle, which keeps their correlations. They make trees worse, so these trees s
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.sampling.sampler import Sampler
 from fastforest._core.training.dataset import TrainingSpec
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.growing import grow_trees
-from fastforest._data import Columns, Values, take_rows
+from fastforest._data import Columns, Values, sparse, take_rows
 
 TREES_PER_SHUFFLE, MOST_SHUFFLES = 32, 8
 """More shuffles average out a shadow's luck, but each needs the table coded again."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table, predict, spread
 from fastforest._core.sampling.in_bag import InBag
@@ -13,7 +12,7 @@ from fastforest._core.threads import count_threads, even_spans, map_on_threads, 
 from fastforest._core.training.coding import TASK_CELLS, threads_for_copying
 from fastforest._core.trees.forest import Forest, Method
 from fastforest._core.trees.tree import Tree
-from fastforest._data import Values
+from fastforest._data import Values, sparse
 from fastforest._kernels.analysis.permuting import find_moves
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.predict.sides import Reader, round_rows
