@@ -21,6 +21,8 @@ class Target:
     task: ClassVar[str]
     score_name: ClassVar[str]
     is_supervised: ClassVar[bool] = True
+    has_squared_error: ClassVar[bool] = True
+    """Whether predictions estimate what `read` gives. If not, importances are drops in `score`."""
 
     n_outputs: int = 0
     classes: list[np.ndarray] | None = None
@@ -53,6 +55,10 @@ class Target:
     def perfect_values(self, truth: np.ndarray) -> np.ndarray:
         """The values that a forest would give if it were always right, and sure."""
         return truth
+
+    def for_metrics(self, truth: np.ndarray) -> np.ndarray:
+        """What `read` gave, as a user's metric takes it."""
+        return self.answers(truth)
 
     def has_outputs_of(self, other: "Target") -> bool:
         return self.n_outputs == other.n_outputs and self.plain_classes == other.plain_classes

@@ -35,7 +35,7 @@ class Importances:
     stderr : ndarray of shape (n_names,)
         The standard error of `mean`: how far it could move with another sample of rows.
     per_tree : ndarray of shape (n_trees, n_names) or None
-        Each tree's estimate, of which `mean` is the mean. None with `scoring`.
+        Each tree's estimate, of which `mean` is the mean. None for a drop in a score.
     """
 
     names: list[str]
@@ -85,7 +85,7 @@ def oob_importance(
         As the `oob_score` parameter: importance is then the drop in that score of the forest's
         out-of-bag predictions, or the rise if the function is a loss. With None it is the rise in
         the trees' squared error, or in half their Brier score, with classes weighted as they were
-        in training.
+        in training; for a survival forest, the drop in concordance.
 
     Returns
     -------
@@ -100,8 +100,8 @@ def oob_importance(
     names, members = number_groups(fitted.schema, groups)
     in_bag = InBag(forest.bags, fitted.n_threads)
     permuter = Permuter(forest, values, in_bag, fitted.method, fitted.n_jobs, members)
-    if scoring is not None:
-        drops, stderr = score_drops(fitted, permuter, values, targets, weights, scoring)
+    if scoring is not None or not fitted.target.has_squared_error:
+        drops, stderr = score_drops(fitted, permuter, values, targets, weights, scoring or True)
         return Importances(names, drops, stderr, None)
     per_tree, stderr = error_rises(permuter, targets, weights)
     return Importances(names, per_tree.mean(axis=0), stderr, per_tree)

@@ -69,6 +69,8 @@ def importances(
         fitted.recipe.require_target("A plot of importances")
         names, means, errors = list(fitted.schema.labels), source.feature_importances_, None
         label = IMPORTANCE_LABELS[fitted.recipe.importance]
+        if fitted.recipe.importance == "permutation" and not fitted.target.has_squared_error:
+            label = SCORE_LABEL
     order = np.argsort(-means, kind="stable")[:top]
     ax = open_axes(ax, height=list_height(len(order)))
     ax.barh(range(len(order)), means[order], 0.7, xerr=None if errors is None else errors[order])
@@ -233,7 +235,9 @@ def proximity_map(
     count = leaves.shape[1]
     rows = spread_rows(count, max_rows)
     targets = as_predictive(fitted, "A map without y").predict(X) if y is None else y
-    if fitted.classes is None:
+    if y is not None and fitted.target.task == "survival":  # by time, censored or not
+        classes, colours = None, np.abs(fitted.target.read(y, count)[1])
+    elif fitted.classes is None:
         classes, colours = None, read_targets(targets, count)
     else:
         classes, colours = read_labels(targets, count)

@@ -1,0 +1,1 @@
+"""The random survival forest, which splits by the log-rank statistic."""
