@@ -12,7 +12,7 @@ from ..node.state cimport (
     ABSOLUTE, ALL_PAIRS, FEW_ROWS, HISTOGRAM, MEDIANS, SORTED, SPARSE, SQUARED, STREAMED, Candidate,
     NodeStats, Path, Problem, Rules, Workspace, borrow_keys,
 )
-from ..relabel.limits cimport clamp_to_limits
+from ..relabel.limits cimport clamp_candidates
 from .absolute cimport search_absolute, sort_targets
 from .all_pairs cimport search_all_pairs
 from .bounds cimport refine_bins
@@ -176,15 +176,6 @@ cdef inline int hold_keys(
             add_missing_first(candidate, keys + (n_drawn + index) * stride, work.node.size)
         n_candidates += 1 + has_missing
     return n_candidates
-
-
-cdef inline int clamp_candidates(Workspace* work, Candidate* candidates, int count) except -1 nogil:
-    """Keeps those that have a cut within a relabeler's limits, and returns how many."""
-    cdef int index, n_kept = 0
-    for index in range(count):
-        candidates[n_kept] = candidates[index]
-        n_kept += clamp_to_limits(work, &candidates[n_kept])
-    return n_kept
 
 
 cdef inline int search_binned(
