@@ -124,7 +124,7 @@ class ForestBuilder:
         impurities, steps = parts[9:]
         if exact is not None:
             exact = exact.take(np.argsort(exact["node"]))
-        if self.target_unit != 1:
+        if self.target_unit != 1 and steps is None:  # a risk does not have the unit of time
             values = values * self.target_unit
         if self.weight_unit != 1:
             weights = weights * self.weight_unit
