@@ -79,10 +79,9 @@ def test_the_attributes_are_those_of_a_fitted_estimator(path):
     if "oob_score" in model.get_params():
         model.set_params(oob_score=True, bootstrap=True)
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
-    needs_treatment = "treatment" in inspect.signature(model.fit).parameters
-    model.fit(
-        X, np.arange(40) % 2, **({"treatment": np.arange(40) // 20} if needs_treatment else {})
-    )
+    y = np.arange(40) % 2
+    y = np.c_[y, np.arange(40)] if "Survival" in path else y
+    model.fit(X, y, **({"treatment": np.arange(40) // 2 % 2} if "Causal" in path else {}))
     fitted = {name for name in vars(model) if name[0] != "_"} - model.get_params().keys()
     readable = {name for name in properties(type(model)) if hasattr(model, name)}
     assert section(type(model), "Attributes").keys() == fitted | readable

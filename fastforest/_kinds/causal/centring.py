@@ -12,6 +12,7 @@ from fastforest._core.threads import count_threads
 from fastforest._core.training.dataset import TrainingSpec
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.training.growing import grow_trees
+from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._kinds.causal.study import mean
 
 LEAF_SIZES = (5, 25, 125)
@@ -36,6 +37,8 @@ class Centring:
         self.table = kernel_table(encoded.values)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        # New bags for each value, or the forests' errors would go together like a confounder.
+        self.spec = self.spec._replace(seeds=[tree_seed(seed, 2) for seed in self.spec.seeds])
         centre = mean(values, self.weights)
         values = values - centre
         columns = [self._out_of_bag(values, k) for k in range(len(LEAF_SIZES))]

@@ -157,11 +157,17 @@ def _check_subset(is_kept: np.ndarray, groups: np.ndarray | None, is_treated: np
 def heterogeneity_test(predictor: EffectPredictor, sampler: Sampler) -> HeterogeneityTest:
     """Regresses the outcome on the treatment, and on the treatment times the predicted effect."""
     weights, (treatment, outcome) = row_weights(sampler), predictor.study.residuals.T
-    predicted = _without(treatment * known_slopes(predictor), treatment, weights)
+    left, slopes = _without(outcome, treatment, weights), predictor.out_of_bag[:, 0]
+    # Leaving a unit out moves the average effect away from it, which would count against the slope.
+    pulls, sizes = (_unit_totals(weights * treatment * x, sampler) for x in (left, treatment))
+    others = mean(np.square(treatment), weights) * weights.sum() - sizes
+    slopes = slopes + np.divide(pulls, others, out=np.zeros(len(pulls)), where=others > 0)
+    treatment = np.where(np.isnan(slopes), 0, treatment)
+    predicted = _without(treatment * np.nan_to_num(slopes), treatment, weights)
     if (spread := mean(np.square(predicted), weights)) == 0:
         return HeterogeneityTest(0.0, math.inf, 1.0)
-    slope = mean(predicted * outcome, weights) / spread
-    left = _without(outcome, treatment, weights) - slope * predicted
+    slope = mean(predicted * left, weights) / spread
+    left -= slope * predicted
     error = sandwich(weights * predicted * left / (spread * weights.sum()), weights, sampler.groups)
     # Each pair of leaf mates is in the sum twice, once in the prediction of each.
     error = error._replace(size=error.size * math.sqrt(2))
@@ -174,6 +180,12 @@ def r_score(predictor: EffectPredictor, sampler: Sampler) -> float:
     loss = mean(np.square(outcome - known_slopes(predictor) * treatment), weights)
     constant_loss = mean(np.square(_without(outcome, treatment, weights)), weights)
     return 1 - loss / constant_loss if constant_loss else 0.0
+
+
+def _unit_totals(values: np.ndarray, sampler: Sampler) -> np.ndarray:
+    """For each row, the total of its group."""
+    groups = sampler.groups
+    return values if groups is None else np.bincount(groups, values).take(groups)
 
 
 def _without(values: np.ndarray, treatment: np.ndarray, weights: np.ndarray) -> np.ndarray:

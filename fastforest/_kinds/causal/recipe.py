@@ -8,21 +8,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastforest._core.sampling.halves import HalfSampler
+from fastforest._core.sampling.rates import LIGHTEST
 from fastforest._core.sampling.sampler import Sampler
 from fastforest._core.targets import Numbers, Target
 from fastforest._core.training.dataset import Dataset, TrainingSpec
 from fastforest._core.training.encoded import Relabeler
-from fastforest._core.training.parameters import LARGEST, draw_seed, resolve_settings
+from fastforest._core.training.parameters import LARGEST, Parameters, draw_seed, resolve_settings
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.training.settings import Settings
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._kinds.causal.centring import Centring
-from fastforest._kinds.causal.study import Study, centre
+from fastforest._kinds.causal.copies import groups_of_copies
+from fastforest._kinds.causal.study import Study, centre, read_column
 
-TREES_PER_HALF = 4
+TREES_PER_HALF = 2
+"""With 4, intervals were up to a tenth narrower, and covered up to 0.025 less."""
 FEWEST_UNITS = 4
 """Half of them are held out of bag, and a tree needs one to split and one to fill its leaves."""
-CENTRING_TREES = 48
+CENTRING_TREES = 96
+"""For each value that is centred. Three times 48 lowered the effects' error by at most 1.5%."""
 N_MOMENTS = 5
 
 
@@ -60,25 +64,23 @@ class CausalRecipe(Recipe):
         if treatment is None:
             raise ValueError(f"{self.name} needs each row's treatment: fit(X, y, treatment=...).")
         dataset = replace(self, target=Numbers()).read(X, y, sample_weight, groups)
-        encoded = dataset.encoded
         if dataset.target.n_outputs > 1:
             raise ValueError(
                 f"y should be a 1d array, but it has {dataset.target.n_outputs} outputs. Fit one "
                 f"{self.name} for each."
             )
-        sampler, seed = half_of_units(dataset), draw_seed(self.random_state)
-        seeds = [tree_seed(seed, LARGEST + k) for k in range(CENTRING_TREES)]
-        spec = TrainingSpec(self._settings(dataset), sampler, _carried(dataset), seeds)
-        spec = spec._replace(settings=replace(spec.settings, max_depth=LARGEST))
-        weights = row_weights(sampler)
-        centring = Centring(encoded, spec, weights, self.n_jobs)
-        study = centre(encoded.targets[:, 0], treatment, propensity, weights, centring)
-        least = min(int(self.min_samples_leaf), LARGEST // 4)
-        encoded = replace(
-            encoded,
-            targets=np.zeros((dataset.n_rows, 1)),
-            relabeler=Relabeler("causal", study.residuals, (least, least)),
+        outcome, treatment = (
+            dataset.encoded.targets[:, 0],
+            read_column(treatment, dataset.n_rows, "treatment"),
         )
+        weights = row_weights(dataset)
+        if groups is None:
+            copies = groups_of_copies(dataset.encoded.values, outcome, treatment, weights > 0)
+            dataset = replace(dataset, groups=copies)
+        centring = Centring(dataset.encoded, self._centring_spec(dataset), weights, self.n_jobs)
+        study = centre(outcome, treatment, propensity, weights, centring)
+        relabeler = Relabeler("causal", study.residuals, (self._least_of_each,) * 2)
+        encoded = replace(dataset.encoded, targets=np.zeros((len(outcome), 1)), relabeler=relabeler)
         dataset = replace(dataset, encoded=encoded, target=replace(self.target, n_outputs=1))
         return CausalDataset(**vars(dataset), study=study)
 
@@ -87,17 +89,28 @@ class CausalRecipe(Recipe):
         n_draws = max(2, int(self.max_samples * plain.n_units))
         fields = plain.__getstate__() | {"n_draws": n_draws, "trees_per_half": TREES_PER_HALF}
         sampler = HalfSampler(**fields)  # type: ignore[arg-type]
-        fewest = min(4 * int(self.min_samples_leaf), LARGEST)
-        settings = replace(self._settings(dataset), min_samples_split=fewest)
+        sized = replace(self, min_samples_leaf=1, min_samples_split=4 * self._least_of_each)
+        settings = _settings(sized, dataset)
         return TrainingSpec(settings, sampler, _carried(dataset), sampler.sharing_halves(seeds))
 
-    def _settings(self, dataset: Dataset) -> Settings:
-        """For trees of one number a row, with no limit on their leaves."""
-        max_features = self.max_features
-        if max_features == "auto":
-            max_features = math.ceil(math.sqrt(dataset.schema.n_columns) + 20)
-        plain = replace(self, max_features=max_features, min_samples_leaf=1)
-        return resolve_settings(plain, replace(dataset, target=Numbers(n_outputs=1)))
+    def _centring_spec(self, dataset: Dataset) -> TrainingSpec:
+        """It follows no parameter but the seed, so that settings can be compared out of bag."""
+        seed = draw_seed(self.random_state)
+        seeds = [tree_seed(seed, LARGEST + k) for k in range(CENTRING_TREES)]
+        settings = _settings(Parameters(max_features="auto"), dataset)
+        return TrainingSpec(settings, half_of_units(dataset), _carried(dataset), seeds)
+
+    @property
+    def _least_of_each(self) -> int:
+        return min(int(self.min_samples_leaf), LARGEST // 4)
+
+
+def _settings(parameters: Parameters, dataset: Dataset) -> Settings:
+    """Trees are grown on one number a row, whatever their leaves hold later."""
+    if parameters.max_features == "auto":
+        count = math.ceil(math.sqrt(dataset.schema.n_columns) + 20)
+        parameters = replace(parameters, max_features=count)
+    return resolve_settings(parameters, replace(dataset, target=Numbers(n_outputs=1)))
 
 
 def half_of_units(dataset: Dataset) -> Sampler:
@@ -125,13 +138,14 @@ def half_of_units(dataset: Dataset) -> Sampler:
     return replace(sampler, n_draws=sampler.n_units // 2)
 
 
-def row_weights(sampler: Sampler) -> np.ndarray:
-    """The weights of the fit, from 0 to 1."""
-    weights = sampler.sample_weight
-    return np.ones(sampler.n_rows) if weights is None else weights / weights.max()
+def row_weights(rows: Dataset | Sampler) -> np.ndarray:
+    """The weights of the fit: 0, or else from a size whose products are safe up to 1."""
+    if (weights := rows.sample_weight) is None:
+        return np.ones(rows.n_rows)
+    return np.maximum(weights / weights.max(), LIGHTEST * (weights > 0))
 
 
 def _carried(dataset: Dataset) -> np.ndarray | None:
-    weights = dataset.sample_weight
-    is_even = weights is None or weights.min(where=weights > 0, initial=np.inf) == weights.max()
-    return None if weights is None or is_even else weights / weights.max()
+    """None if the rows that have weight all have the same."""
+    weights = row_weights(dataset)
+    return None if weights.min(where=weights > 0, initial=1) == 1 else weights

@@ -12,9 +12,11 @@ from fastforest._data.targets import LARGEST_TARGET, one_for_each_row, read_numb
 POOR_OVERLAP = 0.05
 """A propensity this near to 0 or 1. The limit is lower for an arm of under a quarter of all."""
 CLIPPED = 0.2
-"""Estimated propensities are kept this share of that limit away from 0 and 1."""
+"""Where overlap is poor, an estimated propensity is kept this share of that limit from 0 and 1."""
+SHORTFALLS = 0.5, 1.5
+"""In rows, for a small table and a large. By chance, propensities of 0.1 pass 1.5 once in 12."""
 POOR_VARIANCE = 0.05
-"""The same for a continuous treatment: its variance given the features, as a share of all."""
+"""Poor overlap in a continuous treatment: its variance given the features, as a share of all."""
 
 Expect = Callable[[np.ndarray], np.ndarray]
 """Predicts each training row's value from its features, without its own or its group's value."""
@@ -54,54 +56,43 @@ def read_column(data: Any, n_rows: int, subject: str) -> np.ndarray:
 
 
 def centre(
-    outcome: np.ndarray, treatment: Any, propensity: Any, weights: np.ndarray, expect: Expect
+    outcome: np.ndarray, given: np.ndarray, propensity: Any, weights: np.ndarray, expect: Expect
 ) -> Study:
-    """Rows of weight 0 have no say in anything."""
-    given = read_column(treatment, len(outcome), "treatment")
-    present = given[weights > 0]
-    low, high = float(present.min()), float(present.max())
+    """`given` is the treatment. Rows of weight 0 have no say in anything."""
+    has_weight = weights > 0
+    low, high = float(given[has_weight].min()), float(given[has_weight].max())
     if low == high:
         raise ValueError(
             f"treatment is {low:g} in every row{'' if weights.all() else ' that has weight'}, so "
             "its effect cannot be told. Include rows with another treatment, such as controls."
         )
-    is_binary = bool(((present == low) | (present == high)).all())
-    treatment = np.where(weights > 0, given - low, 0) / (high - low)
-    if propensity is not None:
-        known = _read_propensity(propensity, len(outcome), is_binary, weights)
-        expected = known if is_binary else np.where(weights > 0, known - low, 0) / (high - low)
-    else:
-        expected = expect(treatment)
-
-    share, variances = mean(treatment, weights), None
-    if is_binary:
-        least, most = min(POOR_OVERLAP, share / 5), 1 - min(POOR_OVERLAP, (1 - share) / 5)
-        is_poor = (expected < least) | (expected > most)
-        _warn_of_overlap(is_poor, weights, f"a propensity below {least:.2g} or above {most:.4g}")
-        if propensity is None:
-            expected = expected.clip(CLIPPED * least, 1 - CLIPPED * (1 - most))
-    centred = treatment - expected
-    if not is_binary:
-        least = POOR_VARIANCE * mean(np.square(treatment - share), weights)
-        variances = expect(np.square(centred))
-        fault = f"features that leave under {POOR_VARIANCE:.0%} of the treatment's variance"
-        _warn_of_overlap(variances < least, weights, fault)
-        variances = np.maximum(variances, max(CLIPPED * mean(variances, weights), 1e-9 * least))
-        expected = low + expected * (high - low)
-
-    # Taking a constant effect out first keeps the treatment's noise out of the outcome's forest.
-    outcome = np.where(weights > 0, outcome - outcome[weights.argmax()], 0)
+    outcome = np.where(has_weight, outcome - outcome[weights.argmax()], 0)
     outcome_unit = math.ldexp(1, math.frexp(np.abs(outcome).max())[1])
-    outcome /= outcome_unit
-    offset = _constant_effect(outcome, treatment, centred, weights)
-    outcome -= offset * treatment
-    outcome -= expect(outcome)
     if not 0 < (unit := outcome_unit / (high - low)) <= 4 * LARGEST_TARGET:
         raise ValueError(
             f"y varies by {outcome_unit:.0e} and treatment by {high - low:.0e}, so effects would "
             "not fit a float. Rescale one of them."
         )
-    return Study(np.c_[centred, outcome], variances, expected, offset, unit)
+    treatment, variances = np.where(has_weight, given - low, 0) / (high - low), None
+    if propensity is not None:
+        propensity = np.full(len(given), propensity) if np.isscalar(propensity) else propensity
+        propensity = read_column(propensity, len(given), "propensity")
+
+    if ((given == low) | (given == high) | ~has_weight).all():
+        expected = _propensities(treatment, propensity, weights, expect)
+        centred = treatment - expected
+    else:
+        expected = (
+            low + expect(treatment) * (high - low) if propensity is None else propensity.copy()
+        )
+        centred = np.where(has_weight, given - expected, 0) / (high - low)
+        variances = _variances(treatment, centred, weights, expect)
+
+    # Taking a constant effect out first keeps the treatment's noise out of the outcome's forest.
+    outcome /= outcome_unit
+    offset = _constant_effect(outcome, treatment, centred, weights)
+    outcome -= offset * treatment
+    return Study(np.c_[centred, outcome - expect(outcome)], variances, expected, offset, unit)
 
 
 def mean(values: np.ndarray, weights: np.ndarray) -> float:
@@ -109,37 +100,80 @@ def mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float((values * weights).sum() / weights.sum())
 
 
-def _read_propensity(given: Any, n_rows: int, is_binary: bool, weights: np.ndarray) -> np.ndarray:
-    known = read_column(
-        np.full(n_rows, given) if np.isscalar(given) else given, n_rows, "propensity"
-    )
-    if not is_binary:
-        return known
-    if (is_sure := ((known <= 0) | (known >= 1)) & (weights > 0)).any():
+def _variance(values: np.ndarray, weights: np.ndarray) -> float:
+    return mean(np.square(values - mean(values, weights)), weights)
+
+
+def _propensities(
+    treatment: np.ndarray, known: np.ndarray | None, weights: np.ndarray, expect: Expect
+) -> np.ndarray:
+    """Of a treatment of 0 or 1: those that are `known`, or else estimates. It judges overlap."""
+    share, has_weight = mean(treatment, weights), weights > 0
+    least, most = min(POOR_OVERLAP, share / 5), 1 - min(POOR_OVERLAP, (1 - share) / 5)
+    if known is None:
+        expected = _calibrate_tail(expect(treatment), treatment, weights, least)
+        expected = 1 - _calibrate_tail(1 - expected, 1 - treatment, weights, 1 - most)
+    elif (is_sure := ((known <= 0) | (known >= 1)) & has_weight).any():
         raise ValueError(
             f"propensity must be above 0 and below 1, but it is {known[is_sure][0]:g} in row "
             f"{is_sure.argmax()}. Drop the rows that could not have had either treatment."
         )
-    return np.where(weights > 0, known, known.clip(0, 1))
+    else:
+        expected = known.clip(0, 1)
+    is_poor = ((expected < least) | (expected > most)) & has_weight
+    fault = f"a propensity below {least:.2g} or above {most:.4g}"
+    _warn_of_overlap(int(np.count_nonzero(is_poor)), weights, fault)
+    return expected
+
+
+def _calibrate_tail(
+    chances: np.ndarray, is_in_arm: np.ndarray, weights: np.ndarray, limit: float
+) -> np.ndarray:
+    """Leaves below `limit` just the chances that the rows' own treatments put there.
+
+    Noise alone takes some estimates past the limit, and smoothing keeps others from it. So the
+    tail is the run of lowest estimates that falls furthest short of that rate, if it is far enough.
+    """
+    has_weight, results = weights > 0, np.maximum(chances, limit * (1 + 1e-6))
+    rows = np.flatnonzero((chances < 4 * limit) & has_weight)
+    rows = rows.take(chances.take(rows).argsort(kind="stable"))
+    shortfalls = np.cumsum((limit - is_in_arm.take(rows)) * weights.take(rows))
+    needed = np.clip(limit * np.count_nonzero(has_weight) / 5, *SHORTFALLS)
+    if len(rows) and shortfalls.max() >= needed * mean(weights, weights):
+        tail = rows[: shortfalls.argmax() + 1]
+        rate = mean(is_in_arm.take(tail), weights.take(tail))
+        results[tail] = np.maximum(np.minimum(chances.take(tail), rate), CLIPPED * limit)
+    return results
+
+
+def _variances(
+    treatment: np.ndarray, centred: np.ndarray, weights: np.ndarray, expect: Expect
+) -> np.ndarray:
+    """Of a continuous treatment, given the features. It judges overlap."""
+    variances, limit = expect(np.square(centred)), POOR_VARIANCE * _variance(treatment, weights)
+    tail = (variances < limit) & (weights > 0)
+    if tail.any() and mean(np.square(centred[tail]), weights[tail]) < limit:
+        fault = f"features that leave under {POOR_VARIANCE:.0%} of the treatment's variance"
+        _warn_of_overlap(int(np.count_nonzero(tail)), weights, fault)
+    return np.maximum(variances, max(CLIPPED * mean(variances, weights), 1e-9 * limit, 1e-300))
 
 
 def _constant_effect(
     outcome: np.ndarray, treatment: np.ndarray, centred: np.ndarray, weights: np.ndarray
 ) -> float:
-    """With the centred treatment as an instrument, unless it is a poor one."""
+    """With the centred treatment as an instrument, or 0 if that is a weak one."""
     instrument = centred - mean(centred, weights)
-    strength = max(mean(instrument * treatment, weights), mean(np.square(centred), weights) / 2)
-    is_weak = strength <= POOR_VARIANCE * mean(
-        np.square(treatment - mean(treatment, weights)), weights
-    )
-    return 0.0 if is_weak else mean(instrument * outcome, weights) / strength
+    strength = mean(instrument * treatment, weights)
+    if strength <= POOR_VARIANCE * _variance(treatment, weights):
+        return 0.0
+    return mean(instrument * outcome, weights) / strength
 
 
-def _warn_of_overlap(is_poor: np.ndarray, weights: np.ndarray, fault: str) -> None:
-    if count := np.count_nonzero(is_poor & (weights > 0)):
+def _warn_of_overlap(count: int, weights: np.ndarray, fault: str) -> None:
+    if count:
         warnings.warn(
             f"Poor overlap: {count:,} of {np.count_nonzero(weights):,} rows have {fault}, so "
             "their effects rest on few comparisons or none. Leave them out of average_effect "
             "with `subset`, or pass population='overlap'.",
-            stacklevel=5,
+            stacklevel=6,
         )
