@@ -31,6 +31,13 @@ class Tree(NamedTuple):
     steps: np.ndarray | None = None
     """Survival: the bytes of the leaves' hazards, until the leaf estimator takes them."""
 
+    def with_nodes(self, root: int, nodes: np.ndarray) -> "Tree":
+        return self._replace(root=root, nodes=nodes)
+
+    def expanded(self) -> "Tree":
+        """With full nodes and int32 labels, for code that reads them often."""
+        return self
+
     def leaf_values(self) -> np.ndarray:
         """Leaves x width."""
         if self.labels is None:
