@@ -3,6 +3,7 @@
 import numpy as np
 
 NODE = np.dtype([("threshold", "<f4"), ("feature", "<u4"), ("children", "<i4", (2,))])
+COMPACT_NODE = np.dtype([("threshold", "<f4"), ("word", "<u4")])
 EXACT_THRESHOLD = np.dtype([("node", "<i8"), ("value", "<f8"), ("residual", "<f8")])
 ORDER = np.dtype([("column", "<i4"), ("size", "<i4"), ("stand_in", "<i4")])
 
