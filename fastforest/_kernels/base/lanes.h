@@ -142,6 +142,30 @@ static inline void transpose_records(const void *const *records, ints *words) {
     words[2] = (ints)PAIR_UP(lo, high_ac, high_bd), words[3] = (ints)PAIR_UP(hi, high_ac, high_bd);
 }
 
+static inline void transpose_pairs(const void *const *records, ints *words) {
+#if LANES == 8
+#define PAIR_AT(i) (__m256d)_mm256_set1_epi64x(({ int64_t pair; memcpy(&pair, records[i], 8); pair; }))
+#define TWO_PAIRS(i) _mm256_blend_pd(PAIR_AT(i), PAIR_AT(i + 1), 10)
+    __m256 a = (__m256)_mm256_blend_pd(TWO_PAIRS(0), TWO_PAIRS(4), 12);
+    __m256 b = (__m256)_mm256_blend_pd(TWO_PAIRS(2), TWO_PAIRS(6), 12);
+    words[0] = (ints)_mm256_shuffle_ps(a, b, 0x88), words[1] = (ints)_mm256_shuffle_ps(a, b, 0xDD);
+#else
+#define PAIR_AT(i) ({ uint64_t pair; memcpy(&pair, records[i], 8); pair; })
+    floats a = (floats)(double_bits){PAIR_AT(0), PAIR_AT(2)}, b = (floats)(double_bits){PAIR_AT(1), PAIR_AT(3)};
+    floats low = PAIR_UP(lo, a, b), high = PAIR_UP(hi, a, b);
+    words[0] = (ints)(double_bits){((double_bits)low)[0], ((double_bits)high)[0]};
+    words[1] = (ints)(double_bits){((double_bits)low)[1], ((double_bits)high)[1]};
+#endif
+}
+
+static inline ints permuted(ints v, ints order) {
+#if LANES == 8
+    return (ints)_mm256_permutevar8x32_epi32((x86_ints)v, (x86_ints)order);
+#else
+    return (ints){v[order[0]], v[order[1]], v[order[2]], v[order[3]]};
+#endif
+}
+
 #else /* Plain C, for MSVC. FASTFOREST_PLAIN_C lets other compilers check it. */
 
 #define LANES 1
@@ -167,6 +191,8 @@ typedef struct { double entries[2]; } double_pair;
 #define widen_keys(p) (*(p))
 #define advance_pointers(p, steps) (*(p) += (steps))
 #define transpose_records(records, words) memcpy(words, *(records), 16)
+#define transpose_pairs(records, words) memcpy(words, *(records), 8)
+#define permuted(v, order) (v)
 #define gather_words(base, indices, step, scale) word_at((base) + (size_t)*(indices) * (scale))
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats
