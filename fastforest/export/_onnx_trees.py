@@ -29,10 +29,11 @@ def tree_attributes(fitted: FittedForest, columns: TreeColumns) -> Iterator[Arra
     """
     n_nodes = n_leaves = 0
     for index, tree in enumerate(fitted.forest.trees):
+        tree = tree.expanded()
         values = leaf_values(fitted, index)[:, is_binary(fitted) :]
         first_target = index * values.shape[1] if fitted.method == "median" else 0
         if not len(tree.nodes):  # a lone leaf becomes a split between two of it
-            tree, values = tree._replace(nodes=np.zeros(1, NODE)), values.repeat(2, axis=0)
+            tree, values = tree.with_nodes(0, np.zeros(1, NODE)), values.repeat(2, axis=0)
         shared = _tests(tree, columns, index)
         numbers, (left, right) = np.arange(len(tree.nodes)), tree.nodes["children"].T
         for targets, weights in zip(*_layers(values), strict=True):
