@@ -151,6 +151,11 @@ def shap_values(model: Any, X: Any) -> ShapValues:
             "SHAP values add up over trees, and aggregation='median' does not. Explain their mean "
             "after set_params(aggregation='mean'), which needs no new fit."
         )
+    if len(fitted.target.names) < fitted.outputs.width:  # the leaves hold moments
+        raise ValueError(
+            f"SHAP values add up over trees, and a {fitted.recipe.name}'s predictions do not. Use "
+            "partial_dependence, or explain a regressor that is fitted to its oob_prediction_."
+        )
     forest, n_threads = fitted.forest, fitted.n_threads
     n_columns, width = len(forest.n_codes), forest.outputs.width
     # Two classes' probabilities add up to 1, so that their values add up to 0.
