@@ -9,10 +9,12 @@ from fastforest._kinds import FOLDERS
 
 if TYPE_CHECKING:
     from fastforest._imputation import ForestImputer as ForestImputer
+    from fastforest._kinds.causal.estimator import *  # noqa: F403
     from fastforest._kinds.embedding.estimator import *  # noqa: F403
     from fastforest._kinds.isolation.estimator import *  # noqa: F403
     from fastforest._kinds.quantile.estimator import *  # noqa: F403
     from fastforest._kinds.standard.estimator import *  # noqa: F403
+    from fastforest._kinds.survival.estimator import *  # noqa: F403
     from fastforest._merging import merge as merge
     from fastforest._model_file import load as load
     from fastforest._tuning import tune as tune

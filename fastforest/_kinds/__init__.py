@@ -23,6 +23,8 @@ KINDS = {
     "extra-trees": Kind("standard", "cuts at random", _both("ExtraTrees")),
     "tree": Kind("standard", "a single decision tree", _both("DecisionTree")),
     "quantile": Kind("quantile", "for quantiles", {"regression": "QuantileForestRegressor"}),
+    "survival": Kind("survival", "for times to an event", {"survival": "RandomSurvivalForest"}),
+    "causal": Kind("causal", "for a treatment's effects", {"causal effects": "CausalForest"}),
     "isolation": Kind("isolation", "finds outliers", {"anomaly detection": "IsolationForest"}),
     "embedding": Kind("embedding", "codes rows by leaves", {"embedding": "RandomTreesEmbedding"}),
 }

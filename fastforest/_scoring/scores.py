@@ -51,7 +51,7 @@ def score_values(
             values, targets = values.take(rows, axis=0), targets.take(rows, axis=0)
     model: Predicted | Classified
     if not isinstance(target, Classes):
-        model, truth = Predicted(target), target.answers(targets)
+        model, truth = Predicted(target), target.for_metrics(targets)
     else:
         assert target.classes is not None
         labels = target.classes[0]
