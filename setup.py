@@ -11,7 +11,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("fastforest/_kernels")
-PER_INSTRUCTION_SET = {"grow/growth", "predict/routing", "analysis/shapley"}
+PER_INSTRUCTION_SET = {"grow/growth", "predict/routing", "analysis/shapley", "mates/blocks"}
 PLATFORM = sysconfig.get_platform()
 WINDOWS = PLATFORM.startswith("win")
 COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC") or "cl"

@@ -7,55 +7,12 @@ import numpy as np
 from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.importance.permutation import weighted_rows
-from fastforest._core.leaves.mates import index_mates
-from fastforest._core.prediction.aggregation import THREAD_WALKS, each_leaf, kernel_table
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table
 from fastforest._core.sampling.in_bag import InBag
-from fastforest._core.threads import count_threads, even_spans, map_on_threads
-from fastforest._core.trees.forest import Forest
 from fastforest._data import read_labels, sparse
-from fastforest._kernels.base.arrays import Cancel
-from fastforest._kernels.mates.nearest import SHARE_UNIT, nearest_rows
 from fastforest.explain._inputs import check_count
+from fastforest.explain._nearest import nearest
 from fastforest.explain._out_of_bag import read_training
-
-SPANS_PER_THREAD = 8
-"""Rows in large leaves cost more, and sorting by leaf brings them together."""
-
-
-def nearest(
-    forest: Forest,
-    n_jobs: int | None,
-    leaves: np.ndarray,
-    top_k: int,
-    queries: np.ndarray | None = None,
-) -> "sparse.csr_array":
-    """Queries x rows, from trees x rows of leaves. With no queries, the rows among themselves.
-
-    A tree in which either row has the leaf -1 does not count for the pair.
-    """
-    (n_trees, n_rows), as_shares = leaves.shape, bool(leaves.min() < 0)
-    # In the order of the first tree's leaves, a row's mates are near it in memory, and so are
-    # those of the next row.
-    order = np.argsort(leaves[0], kind="stable").astype(np.int32)
-    query_order = order if queries is None else np.argsort(queries[0], kind="stable")
-    indexed = leaves.T[order]
-    asked = indexed if queries is None else queries.T[query_order]
-    n_threads = min(count_threads(n_jobs), 1 + asked.size // THREAD_WALKS)
-    mates, cancel = index_mates(forest, indexed.T, n_threads), Cancel()
-
-    def search(span: tuple[int, int]) -> tuple[np.ndarray, ...]:
-        first_own = span[0] if queries is None else -1
-        rows = asked[slice(*span)]
-        return nearest_rows(mates, indexed, rows, min(top_k, n_rows), first_own, as_shares, cancel)
-
-    parts = even_spans(len(asked), len(asked), n_threads * SPANS_PER_THREAD)
-    found = map_on_threads(search, parts, n_threads, cancel)
-    lengths, rows, counts = map(np.concatenate, zip(*found, strict=True))
-    starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    starts = starts.astype(np.int32 if len(rows) < 2**31 else np.int64)
-    shares = counts * SHARE_UNIT if as_shares else counts / n_trees
-    result = sparse.csr_array((shares, order.take(rows), starts), (len(asked), n_rows))
-    return result[np.argsort(query_order)].sorted_indices()
 
 
 @documented()

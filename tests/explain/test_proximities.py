@@ -1,9 +1,19 @@
+from importlib import import_module
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from fastforest.explain import oob_proximity, outlier_scores, proximity, proximity_coordinates
+from fastforest._kernels import BUILDS
+from fastforest.explain import (
+    _nearest,
+    oob_proximity,
+    outlier_scores,
+    proximity,
+    proximity_coordinates,
+)
 
 
 def all_proximities(model, X):
@@ -95,3 +105,40 @@ def test_out_of_bag_neighbours_do_not_share_a_label_of_noise():
     plain, honest = proximity(model, X).nonzero(), oob_proximity(model, X, y).nonzero()
     assert np.mean(y[plain[0]] == y[plain[1]]) > 0.8
     assert np.mean(y[honest[0]] == y[honest[1]]) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize(("n_trees", "max_depth"), [(1, 1), (7, 2), (16, 4), (70, None)])
+def test_huge_leaves_are_scanned_without_loss(monkeypatch, build, n_trees, max_depth):
+    """More rows than one summary covers, and a last block that is not full."""
+    kernel, scanned = import_module(f"fastforest._kernels.mates.blocks_{build}"), []
+
+    def scan_rows(mates, indexed, asked, *rest):
+        scanned.append(len(asked))
+        return kernel.scan_rows(mates, indexed, asked, *rest)
+
+    monkeypatch.setattr(_nearest, "blocks", SimpleNamespace(scan_rows=scan_rows))
+    X = np.random.default_rng(n_trees).normal(size=(17_000, 5))
+    y, some = X[:, 0] + X[:, 1] > 2, np.arange(0, len(X), 401)
+    model = RandomForestClassifier(n_trees, max_depth=max_depth, random_state=0, n_jobs=1)
+    leaves = model.fit(X, y).apply(X)
+    same = leaves[some, None] == leaves
+    found = proximity(model, X[some], 12, reference=X)
+    assert_nearest(found, same.mean(axis=2), 12)
+    assert (proximity(model, X[some[5:6]], 12, reference=X) != found[[5]]).nnz == 0
+
+    same[np.arange(len(some)), some] = False
+    found = proximity(model, X)
+    assert_nearest(found[some], same.mean(axis=2), 10)
+    assert sum(scanned) > len(X) / 2
+    assert (proximity(model.set_params(n_jobs=3), X) != found).nnz == 0
+
+    is_out = np.ones(leaves.shape, bool)
+    for tree, rows in enumerate(model.estimators_samples_):
+        is_out[rows, tree] = False
+    both, scanned[:] = is_out[some, None] & is_out, []
+    dense = (same & both).sum(axis=2) / np.maximum(both.sum(axis=2), 1)
+    found = oob_proximity(model, X, y)[some]
+    assert sum(scanned) > len(X) / 4
+    assert_allclose(found.data, dense[found.nonzero()], atol=1e-9)
+    assert_allclose(np.sort(found.toarray())[:, -10:], np.sort(dense)[:, -10:], atol=1e-9)

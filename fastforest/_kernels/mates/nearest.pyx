@@ -2,14 +2,15 @@
 
 Leaves are tallied from the smallest up. Once the best rows so far share as many leaves as there
 are trees left, no row yet unseen can beat them, and the few that might are compared leaf by leaf.
-So the huge leaves of easy problems are never read.
+A query that would still have to read huge leaves is left to `blocks.pyx`.
 """
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ..base.arrays cimport Cancel, address, poll, take_array
-from ..base.memory cimport Buffer, extend, release_all, reserve
+from ..base.arrays cimport Cancel, address, poll
+from ..base.memory cimport Buffer, release_all, reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
+from .best_rows cimport WHOLE, Found, append, as_share, keep_best, offer_row, take_found
 from .index cimport Index, Mates, Span, Tally, add_span, clear_tally, leaf_rows, open_tally
 
 import numpy as np
@@ -17,36 +18,28 @@ import numpy as np
 cdef enum:
     SMALL_LEAF = 24  # rows: leaves that average less are tallied in less time than sorted
     TREES_PER_STEP = 6  # compared in the time that one row of a leaf is tallied
-    WHOLE = 1 << 30  # a share of 1, as an integer
+    SCANNED_PER_STEP = 1024  # rows times trees that `blocks.pyx` gets through in that time
+    SCANNED_PER_SHARE = 64  # rows that it gets through in the time of one mate's share
 
 SHARE_UNIT = 1.0 / WHOLE
 
 cdef struct Scratch:
-    Buffer tally, best, spans, order, rows, counts, lengths
+    Buffer tally, best, spans, order
+    Found found
 
 cdef struct Search:
     const Index* index
     const int32_t* indexed  # leaves, rows x trees
     const int32_t* query
     Tally tally
-    uint64_t* best  # a heap of (shared leaves, row), least first; 0 is an empty place
+    uint64_t* best
     Py_ssize_t top_k
     Span* spans
     uint64_t* order
 
 
-cdef inline void offer_row(Search* search, uint32_t count, int32_t row) noexcept nogil:
-    cdef uint64_t* best = search.best
-    cdef Py_ssize_t at = 0, child = 1
-    if count <= key_of(best[0]):
-        return
-    while child < search.top_k:
-        child += child + 1 < search.top_k and best[child + 1] < best[child]
-        if key_of(best[child]) >= count:
-            break
-        best[at] = best[child]
-        at, child = child, 2 * child + 1
-    best[at] = item(count, row)
+cdef inline void offer(Search* search, uint32_t count, int32_t row) noexcept nogil:
+    offer_row(search.best, search.top_k, count, row)
 
 
 cdef inline uint32_t shared_leaves(const Search* search, Py_ssize_t row) noexcept nogil:
@@ -62,7 +55,7 @@ cdef void pick_by_tally(Search* search) noexcept nogil:
     cdef Py_ssize_t i
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
     for i in range(search.tally.count):
-        offer_row(search, <int32_t>search.tally.weights[search.tally.rows[i]], search.tally.rows[i])
+        offer(search, <int32_t>search.tally.weights[search.tally.rows[i]], search.tally.rows[i])
 
 
 cdef bint finish_early(Search* search, Py_ssize_t trees_left, Py_ssize_t rows_left) noexcept nogil:
@@ -83,10 +76,10 @@ cdef bint finish_early(Search* search, Py_ssize_t trees_left, Py_ssize_t rows_le
         tally.weights[search.order[i]] = -search.index.n_trees  # it is offered only once
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
     for i in range(search.top_k):
-        offer_row(search, shared_leaves(search, search.order[i]), search.order[i])
+        offer(search, shared_leaves(search, search.order[i]), search.order[i])
     for i in range(tally.count):
         if tally.weights[tally.rows[i]] + trees_left > key_of(search.best[0]):
-            offer_row(search, shared_leaves(search, tally.rows[i]), tally.rows[i])
+            offer(search, shared_leaves(search, tally.rows[i]), tally.rows[i])
     return True
 
 
@@ -100,11 +93,13 @@ cdef inline Py_ssize_t list_spans(Search* search) noexcept nogil:
     return total
 
 
-cdef void find_best(Search* search) noexcept nogil:
+cdef bint find_best(Search* search) noexcept nogil:
+    """False if it gives up, where scanning all rows is less work."""
     cdef Py_ssize_t n_trees = search.index.n_trees, total = list_spans(search)
     cdef Py_ssize_t done = 0, tried_at = 0, i
     cdef Span span
     cdef bint is_large = total > SMALL_LEAF * n_trees
+    cdef Py_ssize_t scan = SMALL_LEAF * n_trees + search.index.n_rows * n_trees // SCANNED_PER_STEP
     if is_large:
         sort_items(search.order, search.order + n_trees, n_trees)
     for i in range(n_trees):
@@ -113,29 +108,33 @@ cdef void find_best(Search* search) noexcept nogil:
         if is_large and done > 2 * tried_at and search.top_k <= search.tally.count:
             tried_at = done
             if 4 * done < total and finish_early(search, n_trees - i, total - done):
-                return
+                return True
+        if total > scan and 4 * (done + span.count) > scan:
+            return False
         add_span(&search.tally, span, 1)
         done += span.count
     pick_by_tally(search)
+    return True
 
 
 cdef inline uint32_t share_of_leaves(const Search* search, Py_ssize_t row) noexcept nogil:
-    """Among the trees in which both the query and this mate have a leaf; rounded up."""
+    """Among the trees in which both the query and this mate have a leaf."""
     cdef const int32_t* leaves = search.indexed + row * search.index.n_trees
     cdef uint32_t n_both = 0, n_same = 0
     cdef Py_ssize_t tree
     for tree in range(search.index.n_trees):
         n_both += (leaves[tree] | search.query[tree]) >= 0
         n_same += (leaves[tree] == search.query[tree]) & (leaves[tree] >= 0)
-    return (<uint64_t>n_same * WHOLE + n_both - 1) // n_both
+    return as_share(n_same, n_both)
 
 
-cdef void find_best_shares(Search* search) noexcept nogil:
+cdef bint find_best_shares(Search* search) noexcept nogil:
     """Offers each mate once, from the smallest leaf up, until the best cannot be beaten."""
     cdef Py_ssize_t n_trees = search.index.n_trees, n_offered = 0, i, place
     cdef Tally* tally = &search.tally
     cdef Span span
-    list_spans(search)
+    if list_spans(search) > n_trees + search.index.n_rows // SCANNED_PER_SHARE:
+        return False
     sort_items(search.order, search.order + n_trees, n_trees)
     memset(search.best, 0, search.top_k * sizeof(uint64_t))
     for i in range(n_trees):
@@ -143,22 +142,11 @@ cdef void find_best_shares(Search* search) noexcept nogil:
         for place in range(span.count):
             add_span(tally, Span(span.rows + place, 1), 1)
             if tally.count > n_offered:
-                offer_row(search, share_of_leaves(search, span.rows[place]), span.rows[place])
+                offer(search, share_of_leaves(search, span.rows[place]), span.rows[place])
                 n_offered += 1
             if key_of(search.best[0]) == WHOLE:
-                return
-
-
-cdef int keep_best(Search* search, Scratch* scratch) except -1 nogil:
-    cdef int32_t length = 0
-    cdef Py_ssize_t i
-    for i in range(search.top_k):
-        if search.best[i]:
-            (<int32_t*>extend(&scratch.rows, sizeof(int32_t)))[0] = index_of(search.best[i])
-            (<int32_t*>extend(&scratch.counts, sizeof(int32_t)))[0] = key_of(search.best[i])
-            length += 1
-    (<int32_t*>extend(&scratch.lengths, sizeof(int32_t)))[0] = length
-    return 0
+                return True
+    return True
 
 
 def nearest_rows(
@@ -166,6 +154,8 @@ def nearest_rows(
     bint as_shares, Cancel cancel not None,
 ):
     """Returns (lengths, rows, counts): each query's `top_k` mates at most, in no order.
+
+    The length is -1 for a query that is left to `scan_rows`.
 
     `indexed` and `queries` are rows x trees of leaves. Unless `first_own` is -1, the queries are
     the indexed rows from there on, and are not their own mates. With `as_shares`, a leaf may be -1,
@@ -190,20 +180,15 @@ def nearest_rows(
             for i in range(n_queries):
                 if first_own >= 0:  # a row that has weight already is never listed
                     search.tally.weights[first_own + i] = 1
-                if as_shares:
-                    find_best_shares(&search)
+                if find_best_shares(&search) if as_shares else find_best(&search):
+                    keep_best(search.best, top_k, &scratch.found)
                 else:
-                    find_best(&search)
-                keep_best(&search, &scratch)
+                    append(&scratch.found.lengths, -1)
                 clear_tally(&search.tally)
                 if first_own >= 0:
                     search.tally.weights[first_own + i] = 0
                 search.query += n_trees
                 poll(&cancel.requested)
-        return (
-            take_array(&scratch.lengths, np.int32),
-            take_array(&scratch.rows, np.int32),
-            take_array(&scratch.counts, np.int32),
-        )
+        return take_found(&scratch.found)
     finally:
         release_all(&scratch, sizeof(scratch))
