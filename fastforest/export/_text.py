@@ -64,6 +64,7 @@ class Rules:
         self.tree, self.view = fitted.forest.trees[index], fitted.tree_view(index)
         self.sets = LevelSets(self.tree, self.view)
         self.classes = plain_classes(fitted)
+        self._are_sums = len(fitted.target.names) < fitted.outputs.width
         self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
         self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
         self.residuals = {}
@@ -72,12 +73,17 @@ class Rules:
             sources = preorder(self.tree.nodes, self.tree.root)[0].tolist()
             self.residuals = {at: by_split[s] for at, s in enumerate(sources) if s in by_split}
 
+    def values(self, node: int) -> np.ndarray:
+        """Of all outputs, end to end. Values that mean nothing alone go through the last step."""
+        values = self.view.value_at(node)
+        return self.fitted.predictor.last_step(values[None])[0] if self._are_sums else values
+
     def answer(self, node: int) -> str:
-        values, count = self.view.value[node].tolist(), int(self.view.n_node_samples[node])
+        values, count = self.values(node), int(self.view.n_node_samples[node])
         if self.classes is None:
-            parts = [f"{value:.7g}" for (value,) in values]
+            parts = [f"{value:.7g}" for value in values.tolist()]
         else:
-            parts = list(map(_shares, self.classes, values))
+            parts = list(map(_shares, self.classes, self.fitted.outputs.split(values)))
         return f"{'; '.join(parts)}  [{count:,} row{'s' * (count != 1)}]"
 
     def condition(self, node: int) -> tuple[str, bool]:
@@ -117,10 +123,11 @@ class Rules:
         return f"{self.names[column]} in {{{', '.join(listed)}}}{missing}"
 
 
-def _shares(labels: list[Any], shares: list[float]) -> str:
-    present = [index for index, share in enumerate(shares) if share]
-    present.sort(key=shares.__getitem__, reverse=True)
-    parts = [f"{labels[index]!r} {100 * shares[index]:.3g}%" for index in present[:SHOWN_CLASSES]]
+def _shares(labels: list[Any], shares: np.ndarray) -> str:
+    indices = shares.nonzero()[0]
+    present = list(zip(indices.tolist(), shares[indices].tolist(), strict=True))
+    present.sort(key=lambda pair: -round(pair[1], 12))  # sums of equal shares differ by a rounding
+    parts = [f"{labels[index]!r} {100 * share:.3g}%" for index, share in present[:SHOWN_CLASSES]]
     return ", ".join(parts + ["..."] * (len(present) > SHOWN_CLASSES))
 
 

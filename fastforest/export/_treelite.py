@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.precision import WHOLE_FLOAT32, refuse_beyond_float64
-from fastforest._core.prediction.tree_view import TreeView
+from fastforest._core.prediction.tree_view import TreeView, padded
 from fastforest._core.trees.orders import among_all_codes
 from fastforest._core.trees.tree import Tree
 from fastforest._data import FIRST_LEVEL_CODE
@@ -19,8 +21,6 @@ from fastforest.export._common import (
     description,
     exportable,
     import_target,
-    leaf_values,
-    padded,
 )
 from fastforest.export._level_sets import LevelSets
 
@@ -28,7 +28,7 @@ VERSION = (4, 0, 0)
 FLOAT64, REGRESSOR, MULTICLASS, AT_MOST = 3, 1, 2, 3
 """Members of treelite's TypeInfo, TaskType and Operator."""
 MAX_LISTED_LEVELS = 2**28
-"""A gigabyte, of which treelite makes two more copies while it reads."""
+"""A gigabyte."""
 
 
 @documented()
@@ -44,14 +44,17 @@ def to_treelite(model: Any) -> Any:
     treelite = import_target("treelite")
     refuse_beyond_float64(fitted, "treelite")
     numbers = _category_numbers(fitted)
-    parts = list(_header(fitted))
     room = MAX_LISTED_LEVELS
-    for index, tree in enumerate(fitted.forest.trees):
-        view = fitted.tree_view(index)
-        lists = _CategoryLists(fitted, tree, view, numbers, room)
-        room -= len(lists.levels)
-        parts += _tree(fitted, index, view, lists)
-    return treelite.Model.deserialize_bytes(b"".join(parts))
+    with TemporaryDirectory() as folder:  # from bytes, treelite would hold the model four times
+        path = Path(folder, "model")
+        with path.open("wb") as file:
+            file.writelines(_header(fitted))
+            for index, tree in enumerate(fitted.forest.trees):
+                view = fitted.tree_view(index)
+                lists = _CategoryLists(fitted, tree, view, numbers, room)
+                room -= len(lists.levels)
+                file.writelines(_tree(fitted, index, view, lists))
+        return treelite.Model.deserialize(path)
 
 
 def _array(values: Any, dtype: str) -> bytes:
@@ -121,16 +124,32 @@ class _CategoryLists(LevelSets):
         self.levels = np.sort(listed) & 0xFFFF_FFFF  # treelite keeps each list ascending
 
 
+def _leaf_vectors(fitted: FittedForest, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leaves' vectors end to end, and where each leaf's starts.
+
+    Leaves of one class all point into a single run of zeros with a 1 in its middle.
+    """
+    tree, width = fitted.forest.combined_tree(index, fitted.method), fitted.outputs.width
+    if tree.labels is None or width == 1:
+        vectors = padded(tree.leaf_values(), fitted.outputs)
+        return vectors.ravel(), np.arange(len(vectors)) * vectors[0].size
+    labels, pure = tree.labels.astype(np.int64), np.arange(1 - width, width) == 0
+    starts = np.where(labels >= 0, width - 1 - labels, len(pure) + ~labels * width)
+    return np.concatenate([pure, tree.values.ravel()]), starts
+
+
 def _tree(
     fitted: FittedForest, index: int, view: TreeView, lists: _CategoryLists
 ) -> Iterator[bytes]:
     size, is_split = view.node_count, view.children_left >= 0
     is_number = is_split & ~lists.is_category
     thresholds, scalars = np.where(is_split, view.threshold, 0), np.zeros(size)
-    vectors = padded(leaf_values(fitted, index), fitted.outputs)
-    vector_lengths = np.where(is_split, 0, vectors[0].size)
-    if vectors[0].size == 1:
-        scalars[~is_split], vectors, vector_lengths[:] = vectors.ravel(), vectors[:0], 0
+    vectors, starts = _leaf_vectors(fitted, index)
+    vector_ranges = np.zeros((2, size), np.int64)
+    if (length := len(fitted.outputs.sizes) * max(fitted.outputs.sizes)) == 1:
+        scalars[~is_split], vectors = vectors, vectors[:0]
+    else:
+        vector_ranges[:, ~is_split] = starts, starts + length
 
     yield struct.pack("<i?", size, lists.is_category.any())
     yield _array(is_split.view(np.int8) + lists.is_category, "i1")  # leaf, number or category
@@ -139,12 +158,12 @@ def _tree(
     yield _array(scalars, "f8") + _array(thresholds, "f8")
     lists_right = lists.is_category & lists.unknown_left
     yield _array(is_number * AT_MOST, "i1") + _array(lists_right, "u1")
-    for items, dtype, lengths in (
-        (vectors, "f8", vector_lengths),
-        (lists.levels, "u4", lists.lengths),
+    ends = np.cumsum(lists.lengths)
+    for items, dtype, ranges in (
+        (vectors, "f8", vector_ranges),
+        (lists.levels, "u4", (ends - lists.lengths, ends)),
     ):
-        ends = np.cumsum(lengths)
-        yield from (_array(items, dtype), _array(ends - lengths, "u8"), _array(ends, "u8"))
+        yield from (_array(items, dtype), _array(ranges[0], "u8"), _array(ranges[1], "u8"))
     everywhere = _array(np.ones(size, bool), "u1")
     yield _array(view.n_node_samples, "u8") + everywhere
     yield _array(view.weighted_n_node_samples, "f8") + everywhere

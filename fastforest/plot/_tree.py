@@ -107,8 +107,10 @@ def _colours(rules: Rules, nodes: list[int]) -> np.ndarray:
     """The likeliest class's colour, paler as it is less sure; or stronger for a larger value."""
     from matplotlib.colors import to_rgba_array
 
-    values = rules.view.value[nodes, 0]
+    values = np.array([rules.values(node) for node in nodes])
+    values = values[:, : 1 if rules.classes is None else len(rules.classes[0])]
     if rules.classes is None:
+        values = np.nan_to_num(values, nan=np.nan_to_num(values[0, 0]))  # a leaf may have no answer
         hues, strengths = ["C0"], (values[:, 0] - values.min()) / (np.ptp(values) or 1)
     else:
         hues = [f"C{code % N_COLOURS}" for code in values.argmax(axis=1)]

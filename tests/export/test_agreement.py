@@ -207,3 +207,16 @@ def test_a_missing_library_names_the_extra(target, monkeypatch):
     monkeypatch.setitem(sys.modules, target, None)
     with pytest.raises(ImportError, match=r"\.\[export\]"):
         getattr(export, f"to_{target}")(fit_noise(np.eye(3)))
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_treelites_pure_leaves_take_no_room_for_each_class(assert_agrees, voting):
+    import treelite
+
+    X, y = np.random.default_rng(0).integers(60, size=(2000, 2)) / 2, np.arange(2000) % 200
+    model = RandomForestClassifier(2, voting=voting, random_state=0).fit(X[:1000], y[:1000])
+    exported = export.to_treelite(model)
+    assert len(exported.serialize_bytes()) < sum(t.get_n_leaves() for t in model) * 200 * 8 / 3
+    assert_agrees("treelite", model, X)
+    returned = treelite.sklearn.export_model(exported).predict_proba(X)
+    np.testing.assert_allclose(returned, model.predict_proba(X))

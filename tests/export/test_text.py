@@ -1,11 +1,17 @@
 import ast
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+from fastforest import (
+    CausalForest,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestRegressor,
+)
 from fastforest.export import to_text
 
 
@@ -101,3 +107,40 @@ def test_a_deep_tree():
 def test_bad_options(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         to_text(DecisionTreeRegressor().fit([[0]], [0]), **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "criterion", "n_outputs"),
+    [
+        (DecisionTreeClassifier, "gini", 1),
+        (DecisionTreeClassifier, "entropy", 2),
+        (DecisionTreeRegressor, "squared_error", 2),
+        (DecisionTreeRegressor, "absolute_error", 1),
+    ],
+)
+def test_one_nodes_values_are_those_of_the_whole_tree(kind, criterion, n_outputs):
+    random = np.random.default_rng(0)
+    X, y = random.integers(6, size=(150, 3)), random.integers(5, size=(150, n_outputs))
+    view = kind(criterion=criterion).fit(X, y, random.random(150) * 1e300).tree_
+    found = [view.value_at(node) for node in range(view.node_count)]
+    np.testing.assert_allclose(found, view.value.reshape(view.node_count, -1), atol=1e-12)
+
+
+def test_many_classes_take_no_room_at_nodes_that_are_not_shown():
+    X = np.random.default_rng(0).random((3000, 2))
+    model = DecisionTreeClassifier().fit(X, np.arange(3000) % 1000)
+    tracemalloc.start()
+    text = to_text(model, max_depth=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert text.count(" row") <= 4
+    assert peak < model.tree_.value.nbytes / 20
+
+
+def test_a_causal_tree_shows_effects():
+    random = np.random.default_rng(0)
+    X, treatment = random.integers(2, size=(2000, 1)), random.random(2000) < 0.5
+    y = treatment * (3 + 4 * X[:, 0]) + 0.1 * random.normal(size=2000)
+    model = CausalForest(4, random_state=0).fit(X, y, treatment=treatment, propensity=0.5)
+    effects = [float(line.split()[1]) for line in to_text(model).splitlines() if "rows" in line]
+    assert effects == pytest.approx([3, 7], abs=0.3)

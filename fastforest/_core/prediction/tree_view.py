@@ -1,13 +1,17 @@
 """`tree_`: one tree as the arrays that scikit-learn's trees show."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table
 from fastforest._core.prediction.paths import decision_paths
+from fastforest._core.threads import spans
 from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.statistics import (
+    branch_values,
     describe,
     feature_gains,
     feature_shares,
@@ -18,6 +22,18 @@ from fastforest._core.trees.statistics import (
 from fastforest._data import Schema, sparse
 
 LEAF, UNDEFINED = -1, -2
+BLOCK_CELLS = 1 << 16
+
+
+def padded(values: np.ndarray, outputs: Outputs) -> np.ndarray:
+    """Rows x width as rows x outputs x the most classes that an output has."""
+    shape = len(values), len(outputs.sizes), max(outputs.sizes)
+    if len(set(outputs.sizes)) == 1:
+        return values.reshape(shape)
+    result = np.zeros(shape)
+    for output, part in enumerate(outputs.split(values)):
+        result[:, output, : part.shape[1]] = part
+    return result
 
 
 class TreeView:
@@ -26,8 +42,7 @@ class TreeView:
     def __init__(self, forest: Forest, schema: Schema) -> None:
         self._forest, self._schema = forest, schema
         self._tree, self._outputs = forest.trees[0], forest.outputs
-        table = describe(self._tree, self._outputs)
-        assert table.values is not None
+        table = describe(self._tree, self._outputs, with_values=False)
         self._sources, is_split, at_splits = table.sources, table.sources >= 0, self.at_splits
         self.node_count = self.capacity = len(is_split)
         self.n_leaves, self.max_depth = len(self._tree.counts), table.depth
@@ -42,16 +57,35 @@ class TreeView:
         self.impurity = table.impurities
         self.n_node_samples = table.counts.astype(np.intp)
         self.weighted_n_node_samples = table.weights
-        self.value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        for output, values in enumerate(self._outputs.split(table.values)):
-            self.value[:, output, : values.shape[1]] = values
-        if self._outputs.of_classes:  # shares summed upward miss count / weight by a rounding
-            counts = self.value * table.weights[:, None, None]
-            whole = np.isclose(counts, counts.round(), 1e-13, 0) & is_split[:, None, None]
-            np.divide(counts.round(), table.weights[:, None, None], self.value, where=whole)
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        """Nodes x outputs x classes. With many classes it is far larger than the tree."""
+        values = describe(self._tree, self._outputs).values
+        assert values is not None
+        if self._outputs.of_classes:  # shares summed upward miss count / weight by a rounding
+            for span in spans(len(values), max(1, BLOCK_CELLS // values.shape[1])):
+                rows = slice(*span)
+                weights = self.weighted_n_node_samples[rows, None]
+                counts, is_split = values[rows] * weights, self._sources[rows, None] >= 0
+                whole = np.isclose(counts, counts.round(), 1e-13, 0) & is_split
+                np.divide(counts.round(), weights, values[rows], where=whole)
+        values = padded(values, self._outputs)
+        values.flags.writeable = False
+        return values
+
+    def value_at(self, node: int) -> np.ndarray:
+        """One node's values, of all outputs end to end, without those of the other nodes."""
+        first = last = node
+        while self._sources[first] >= 0:
+            first += 1
+        while self._sources[last] >= 0:
+            last = self.children_right[last]
+        leaves = slice(~self._sources[first], ~self._sources[last] + 1)
+        return branch_values(self._tree, self._outputs, self._sources[node], leaves)
 
     def at_splits(self, values: np.ndarray, at_leaves: int) -> np.ndarray:
         """A value for each of the tree's splits, spread over the nodes here."""

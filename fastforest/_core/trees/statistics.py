@@ -9,7 +9,7 @@ from fastforest._core.trees.orders import later_cuts
 from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.structure import fold_up, preorder
-from fastforest._kernels.base.formats import FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
+from fastforest._kernels.base.formats import ABSOLUTE, FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
 
 
 class NodeTable(NamedTuple):
@@ -57,6 +57,22 @@ def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTabl
     gains /= len(outputs.sizes) * weights[0]
     np.ldexp(weights, exponent, out=weights)
     return NodeTable(sources, rights, depth, weights, counts, impurities, gains, values)
+
+
+def branch_values(tree: Tree, outputs: Outputs, source: int, leaves: slice) -> np.ndarray:
+    """The row of `NodeTable.values` for the node with this source, whose leaves those are."""
+    if source >= 0 and outputs.criterion == ABSOLUTE:
+        return tree.values[len(tree.counts) + source]
+    if source < 0 and (row := ~source if tree.labels is None else ~tree.labels[~source]) >= 0:
+        return tree.values[row]
+    shares = tree.weights[leaves] / float(tree.weights[leaves].max())
+    shares /= shares.sum()
+    if tree.labels is None:
+        return shares @ tree.values[leaves]
+    labels = tree.labels[leaves]
+    is_pure = labels >= 0
+    mixed = shares[~is_pure] @ tree.values[~labels[~is_pure]]
+    return mixed + np.bincount(labels[is_pure], shares[is_pure], outputs.width)
 
 
 def split_features(tree: Tree) -> np.ndarray:
