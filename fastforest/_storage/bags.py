@@ -84,7 +84,7 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
     kind: Callable[..., Sampler] = Sampler
     if "trees_per_half" in state:
         require(2 <= n_draws <= n_units // 2, "an honest tree's rows do not fit in half of all")
-        trees_per_half = whole_number(state["trees_per_half"], "trees_per_half", 2, LARGEST)
+        trees_per_half = whole_number(state["trees_per_half"], "trees_per_half", 2, 64)
         kind = partial(HalfSampler, trees_per_half=trees_per_half)
     return kind(
         n_rows,

@@ -82,7 +82,7 @@ class _Prediction:
     def __init__(self, fitted: FittedForest, gives_answers: bool) -> None:
         self.fitted = replace(fitted, recipe=replace(fitted.recipe, n_jobs=1))
         self.gives_answers = gives_answers
-        self.empty = self.finish(np.empty((0, fitted.outputs.width)))
+        self.empty = self.finish(np.empty((0, len(fitted.target.names))))
 
     def finish(self, values: np.ndarray) -> np.ndarray:
         return self.fitted.target.answers(values) if self.gives_answers else values
@@ -115,7 +115,7 @@ def _map_rows(prediction: _Prediction, X: Any, as_frame: bool) -> Any:
     shared = delayed(prediction, name=new_key("model"), traverse=False)
     if as_frame:
         # pandas infers text from the values, so an empty partition must be told the dtype.
-        example = prediction.finish(np.ones((1, prediction.fitted.outputs.width)))
+        example = prediction.finish(np.ones((1, len(prediction.fitted.target.names))))
         dtype = _with_index(example, None, None).dtype if example.ndim == 1 else example.dtype
         meta = _with_index(prediction.empty, X._meta.index, dtype)
         return X.map_partitions(_call_with_index, shared, dtype, meta=meta)

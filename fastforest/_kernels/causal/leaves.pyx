@@ -2,7 +2,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from ..base.arrays cimport address, optional_address
-from .moments cimport WIDTH, Line, Moments, add_moments, fit_line, pull_on, squares_about
+from .moments cimport WIDTH, Line, Moments, add_moments, fit_line, pull_on
 
 import numpy as np
 
@@ -68,18 +68,14 @@ cdef inline double join_children(
 ) noexcept nogil:
     """Sums the node, and returns its gain, whose mean is 0 if both sides have the same effect.
 
-    That is the difference in effect that the splitting rows saw, times the held-back rows' pull
-    toward it. With the same rows in both roles, it would be the drop in squared error.
+    That is the held-back rows' difference in effect, in the direction that the splitting rows
+    saw, times left * right / (left + right) of their sums of squares of w.
     """
     cdef int use
     for use in range(SPLITS, LEAVES + 1):
         node.by_use[use] = left.by_use[use]
         add_moments(&node.by_use[use], &right.by_use[use])
     cdef Line seen = fit_line(&node.by_use[SPLITS]), held = fit_line(&node.by_use[LEAVES])
-    cdef double on_left = squares_about(&left.by_use[SPLITS], &seen)
-    cdef double on_right = squares_about(&right.by_use[SPLITS], &seen)
-    if not min(on_left, on_right) > 1e-10 * seen.squares:
-        return 0
-    cdef double difference = pull_on(&left.by_use[SPLITS], &seen) * (1 / on_left + 1 / on_right)
-    cdef double gain = difference * pull_on(&left.by_use[LEAVES], &held)
+    cdef double direction = pull_on(&left.by_use[SPLITS], &seen)
+    cdef double gain = ((direction > 0) - (direction < 0)) * pull_on(&left.by_use[LEAVES], &held)
     return gain if gain == gain else 0

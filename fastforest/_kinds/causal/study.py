@@ -129,18 +129,9 @@ def _propensities(
 def _calibrate_tail(
     chances: np.ndarray, is_in_arm: np.ndarray, weights: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Leaves below `limit` just the chances that the rows' own treatments put there.
-
-    Noise alone takes some estimates past the limit, and smoothing keeps others from it. So the
-    tail is the run of lowest estimates that falls furthest short of that rate, if it is far enough.
-    """
-    has_weight, results = weights > 0, np.maximum(chances, limit * (1 + 1e-6))
-    rows = np.flatnonzero((chances < 4 * limit) & has_weight)
-    rows = rows.take(chances.take(rows).argsort(kind="stable"))
-    shortfalls = np.cumsum((limit - is_in_arm.take(rows)) * weights.take(rows))
-    needed = np.clip(limit * np.count_nonzero(has_weight) / 5, *SHORTFALLS)
-    if len(rows) and shortfalls.max() >= needed * mean(weights, weights):
-        tail = rows[: shortfalls.argmax() + 1]
+    """Leaves below `limit` just the chances that the rows' own treatments put there."""
+    results = np.maximum(chances, limit * (1 + 1e-6))
+    if len(tail := _find_tail(chances, is_in_arm, weights, limit)):
         rate = mean(is_in_arm.take(tail), weights.take(tail))
         results[tail] = np.maximum(np.minimum(chances.take(tail), rate), CLIPPED * limit)
     return results
@@ -150,12 +141,27 @@ def _variances(
     treatment: np.ndarray, centred: np.ndarray, weights: np.ndarray, expect: Expect
 ) -> np.ndarray:
     """Of a continuous treatment, given the features. It judges overlap."""
-    variances, limit = expect(np.square(centred)), POOR_VARIANCE * _variance(treatment, weights)
-    tail = (variances < limit) & (weights > 0)
-    if tail.any() and mean(np.square(centred[tail]), weights[tail]) < limit:
-        fault = f"features that leave under {POOR_VARIANCE:.0%} of the treatment's variance"
-        _warn_of_overlap(int(np.count_nonzero(tail)), weights, fault)
-    return np.maximum(variances, max(CLIPPED * mean(variances, weights), 1e-9 * limit, 1e-300))
+    squares, whole = np.square(centred), _variance(treatment, weights)
+    variances = expect(squares)
+    tail = _find_tail(variances / whole, squares / whole, weights, POOR_VARIANCE)
+    fault = f"features that leave under {POOR_VARIANCE:.0%} of the treatment's variance"
+    _warn_of_overlap(len(tail), weights, fault)
+    return np.maximum(variances, max(CLIPPED * mean(variances, weights), 1e-12 * whole))
+
+
+def _find_tail(
+    estimates: np.ndarray, observed: np.ndarray, weights: np.ndarray, limit: float
+) -> np.ndarray:
+    """The rows where the mean of `observed`, which `estimates` predict, is below `limit`.
+
+    Noise alone takes some estimates past the limit, and smoothing keeps others from it. So these
+    are the rows of lowest estimate that fall furthest short of the limit, if that is far enough.
+    """
+    rows = np.flatnonzero((estimates < 4 * limit) & (weights > 0))
+    rows = rows.take(estimates.take(rows).argsort(kind="stable"))
+    shortfalls = np.cumsum(np.r_[0, (limit - observed.take(rows)) * weights.take(rows)])
+    needed = np.clip(limit * np.count_nonzero(weights) / 5, *SHORTFALLS) * mean(weights, weights)
+    return rows[: shortfalls.argmax() if shortfalls.max() >= needed else 0]
 
 
 def _constant_effect(
