@@ -46,6 +46,8 @@ def merge(models: Iterable[AnyForest]) -> AnyForest:
     for index, model in enumerate(models):
         forest_recipe(model, "merge").require_plain_trees("be merged")
         parts.append(as_fitted(model))
+        if parts[-1].predictor.has_last_step:  # though `calibrate` has been turned off since
+            raise ValueError(f"models[{index}] is calibrated, and its link suits no other trees.")
         pairs = zip(_traits(parts[0]), _traits(parts[-1]), strict=True)
         for (subject, ours), (_, theirs) in pairs:
             if ours != theirs:

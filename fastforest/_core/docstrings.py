@@ -82,6 +82,10 @@ importance : {"impurity", "corrected", "permutation"}
     impurity, which favours features with many values. "corrected" takes off the share of a
     shuffled copy of the feature, and costs a second forest. "permutation" is the rise in the
     trees' out-of-bag error when the feature is shuffled.
+calibrate : bool
+    Whether to fit a link out of bag that turns the trees' shares of classes into true
+    probabilities, none of them 0. It undoes `class_weight` and balanced bags, and needs
+    `bootstrap=True`. If many rows are copies of others, they are bagged as `groups` are.
 X : frame, array-like or sparse matrix of shape (n_rows, n_features)
     The rows. Text, dates and missing values need no preparation. A fitted model finds a frame's
     columns by name.

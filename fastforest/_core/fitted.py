@@ -8,11 +8,11 @@ import numpy as np
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table, predict
 from fastforest._core.prediction.predictor import Predictor
 from fastforest._core.prediction.tree_view import TreeView
-from fastforest._core.targets import Target
+from fastforest._core.targets import Numbers, Target
 from fastforest._core.threads import count_threads
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.trees.forest import Forest, Method
-from fastforest._core.trees.outputs import Outputs
+from fastforest._core.trees.outputs import Outputs, numbers
 from fastforest._core.trees.recoding import without_unused_levels
 from fastforest._data import Schema, Values
 from fastforest._kernels.base.table import Table
@@ -71,6 +71,7 @@ class FittedForest:
 
     def values(self, table: Table) -> np.ndarray:
         """Rows x width: numbers, or the classes' probabilities."""
+        self.predictor.check_method(self.method)
         return self.predictor.last_step(predict(self.forest, table, self.method, self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -82,6 +83,18 @@ class FittedForest:
 
     def tree_view(self, index: int) -> TreeView:
         return TreeView(self.forest.subset([index]), self.schema)
+
+    def as_regression(self) -> "FittedForest":
+        """The trees' combined values as outputs of numbers, without classes or a last step."""
+        trees = (self.forest.combined_tree(index, self.method) for index in range(self.n_trees))
+        forest = replace(
+            self.forest,
+            trees=tuple(tree._replace(labels=None, values=tree.leaf_values()) for tree in trees),
+            outputs=numbers(self.outputs.width),
+        )
+        recipe = replace(self.recipe, criterion="squared_error", method="mean")
+        target = Numbers(n_outputs=self.outputs.width)
+        return FittedForest(forest, self.schema, target, Predictor(), recipe)
 
     def without_unused_levels(self) -> "FittedForest":
         forest, schema = without_unused_levels(self.forest, self.schema)

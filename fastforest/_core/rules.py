@@ -18,6 +18,10 @@ def is_int(value: object) -> bool:
     return isinstance(value, (int, Integral))  # the first is several times quicker to rule in
 
 
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real) and float(value) > 0
+
+
 def count_from(least: int) -> Rule:
     return lambda value: is_int(value) and value >= least, f"an int of at least {least}"
 
@@ -64,7 +68,9 @@ RULES: dict[str, list[Rule]] = {
     "ccp_alpha": [share_in("[0, inf)")],
     "bootstrap": [BOOL],
     "replace": [BOOL],
+    "time_budget": [(_is_positive, "a positive number of seconds"), NOTHING],
     "warm_start": [BOOL],
+    "calibrate": [BOOL],
     "max_samples": SAMPLES,
     "oob_score": [BOOL, _instance("a scorer's name", str), (callable, "a callable")],
     "n_jobs": [(lambda value: is_int(value) and value != 0, "an int other than 0"), NOTHING],

@@ -145,8 +145,8 @@ class Ensemble(Model):
     def estimators_(self) -> list[SingleTree]:
         """The fitted trees, built on first use. Their classes are positions in the forest's.
 
-        Assign, slice or extend the list to drop or add trees. Quantile forests, and those without
-        a target, refuse that.
+        Assign, slice or extend the list to drop or add trees. A forest that is more than its
+        trees refuses that, such as a boosted, calibrated or quantile forest.
         """
         if tool := asking_tool():
             return self._trees_for(tool)
@@ -155,7 +155,7 @@ class Ensemble(Model):
     @estimators_.setter
     def estimators_(self, members: Iterable[SingleTree]) -> None:
         fitted, members = self._fitted_forest(), list(members)
-        if fitted.recipe.leaf_estimator.needs_all_rows:
+        if fitted.recipe.leaf_estimator.needs_all_rows or fitted.predictor.has_last_step:
             raise ValueError(
                 f"estimators_ cannot be changed in a {type(self).__name__}, which is more than "
                 "its trees. Fit again with another n_estimators."
@@ -174,9 +174,12 @@ class Ensemble(Model):
         fitted = replace(fitted, forest=forest, schema=schema)
         self._set_fitted(fitted, _seeds_used(self._count_seeds_used(), fitted))
 
+    def _new_members(self, fitted: FittedForest) -> list[SingleTree]:
+        return [self.estimator for _ in fitted.forest.trees]
+
     def _build_members(self, fitted: FittedForest) -> list[SingleTree]:
         positions = fitted.classes and [np.arange(n, dtype=float) for n in fitted.target.sizes]
-        members, recipe = [self.estimator for _ in fitted.forest.trees], self._recipe()
+        members, recipe = self._new_members(fitted), self._recipe()
         if recipe.max_features_per_tree is not None:
             per_tree = count_features(recipe.max_features_per_tree, fitted.schema.n_columns)
             for member in members:

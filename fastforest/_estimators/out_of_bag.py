@@ -36,17 +36,21 @@ def out_of_bag_attributes(
         attributes["_permutation_importances_"] = rises.mean(axis=0)
     if scoring := fitted.recipe.oob_score:
         values = executor.predict_out_of_bag(dataset, own, fitted.method, in_bag)
-        attributes |= _scored(values, dataset, scoring)
+        values = fitted.predictor.last_step_where_known(values)
+        attributes |= scored_attributes(values, dataset, scoring, stacklevel=7)
     return attributes
 
 
-def _scored(values: np.ndarray, dataset: Dataset, scoring: Scoring) -> dict[str, Any]:
+def scored_attributes(
+    values: np.ndarray, dataset: Dataset, scoring: Scoring, stacklevel: int
+) -> dict[str, Any]:
+    """The score and the predictions, from rows x width of those out of bag."""
     scored, target = ~np.isnan(values[:, 0]), dataset.target
     if not scored.all():
         warnings.warn(
             f"Some inputs do not have OOB scores: {np.count_nonzero(~scored):,} rows were in "
             "every bag. They have NaN and are not scored; more trees would cover them.",
-            stacklevel=7,
+            stacklevel=stacklevel,
         )
     if (weights := dataset.sample_weight) is not None:
         scored &= weights > 0
@@ -58,6 +62,6 @@ def _scored(values: np.ndarray, dataset: Dataset, scoring: Scoring) -> dict[str,
     if target.classes is None:
         return {"oob_score_": score, "oob_prediction_": target.answers(values)}
     if target.n_outputs > 1:  # scikit-learn's layout: rows x classes x outputs
-        parts = split_outputs(values, target.sizes)
-        values = np.stack([np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) for part in parts], -1)
+        parts, most = split_outputs(values, target.sizes), max(2, *target.sizes)
+        values = np.stack([np.pad(each, [(0, 0), (0, most - each.shape[1])]) for each in parts], -1)
     return {"oob_score_": score, "oob_decision_function_": values}

@@ -18,6 +18,7 @@ from fastforest._core.rules import SAMPLES, SAMPLES_BY_CLASS, Rule
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.training.parameters import Scoring
 from fastforest._core.training.train import Executor
+from fastforest._estimators.calibration import Calibrator, ClassShares
 from fastforest._estimators.ensemble import Ensemble
 from fastforest._estimators.out_of_bag import out_of_bag_attributes
 from fastforest._estimators.tasks import Classifier, Regressor, Supervised
@@ -144,6 +145,20 @@ class ForestClassifier(Classifier, SupervisedForest):
     _member_name = "DecisionTreeClassifier"
     _scikit_learn_class = "ensemble.RandomForestClassifier"
     _rules: ClassVar[dict[str, list[Rule]]] = {"max_samples": [*SAMPLES, *SAMPLES_BY_CLASS]}
+
+    calibrate: bool
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.calibrate and not self.bootstrap:
+            raise ValueError(
+                "calibrate=True is fitted on the rows that each tree left out, but "
+                "bootstrap=False leaves out none. Set bootstrap=True."
+            )
+
+    def _ingredients(self) -> dict[str, Any]:
+        leaves = Calibrator(self._method()) if self.calibrate else ClassShares()
+        return super()._ingredients() | {"leaf_estimator": leaves}
 
     def predict_votes(self, X: Any) -> Any:
         """Counts the trees that vote for each class.

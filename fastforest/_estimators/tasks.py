@@ -89,8 +89,11 @@ class Classifier(Supervised):
         ndarray of shape (n_rows, n_classes), or list of them
             In the order of `classes_`. With several outputs, an array for each.
         """
-        fitted = self._fitted_forest()
-        shares = predict(fitted.forest, fitted.table(X), self._method(), self.n_jobs)
+        fitted, method = self._fitted_forest(), self._method()
+        shares = predict(fitted.forest, fitted.table(X), method, self.n_jobs)
+        if fitted.predictor.has_last_step:
+            fitted.predictor.check_method(method)
+            shares = fitted.predictor.last_step(shares)
         return shares if fitted.target.n_outputs == 1 else fitted.outputs.split(shares)
 
     def predict_log_proba(self, X: Any) -> Any:

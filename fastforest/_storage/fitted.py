@@ -15,16 +15,17 @@ from fastforest._storage.checks import require, whole_number
 from fastforest._storage.format_1 import take_predictor, upgrade_trees
 from fastforest._storage.trees import decode_trees, encode_trees
 
-FORMULAS = {"squared": SQUARED, "deviance": DEVIANCE, "absolute": ABSOLUTE}
+FORMULAS = {"squared": SQUARED, "deviance": DEVIANCE, "absolute": ABSOLUTE, "logits": SQUARED}
 
 
 def encode_fitted(fitted: FittedForest) -> dict[str, Any]:
     """The arrays under "trees" may be in `Pieces`."""
     outputs, classes = fitted.outputs, fitted.classes
+    formula = next(name for name, code in FORMULAS.items() if code == outputs.criterion)
     return {
         "schema": list(fitted.schema.to_state()),
         "classes": None if classes is None else [list(encode_values(each)) for each in classes],
-        "formula": next(name for name, code in FORMULAS.items() if code == outputs.criterion),
+        "formula": formula if classes is None or outputs.of_classes else "logits",
         "n_outputs": len(outputs.sizes),
         "trees": encode_trees(fitted.forest.trees, outputs.width),
         "bags": encode_bags(fitted.forest.bags),
@@ -51,7 +52,9 @@ def decode_fitted(
     else:  # every output takes up room in the values, which keeps a forged count small
         n_outputs = whole_number(state["n_outputs"], "n_outputs", 1, state["trees"]["values"].size)
     target = replace(recipe.target, n_outputs=n_outputs, classes=classes)
-    outputs = Outputs(formula, target.sizes, is_classifier)
+    are_logits = state["formula"] == "logits"
+    require(not are_logits or (is_classifier and recipe.has_stages), "the leaves hold logits")
+    outputs = Outputs(formula, target.sizes, is_classifier and not are_logits)
     grown = decode_trees(state["trees"], outputs, schema.n_codes)
     require(recipe.is_ensemble or len(grown) == 1, "a single tree has several")
     forest = Forest(grown, decode_bags(state["bags"], len(grown)), outputs, schema.n_codes)

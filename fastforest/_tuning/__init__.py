@@ -3,7 +3,6 @@
 import inspect
 import time
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -69,11 +68,12 @@ def tune(
             "tune takes a fastforest forest, such as RandomForestClassifier(), because it needs "
             f"out-of-bag rows. Got {estimator!r}."
         )
-    if time_budget is not None and not (isinstance(time_budget, Real) and time_budget > 0):
-        raise ValueError(f"time_budget must be a positive number of seconds. Got {time_budget!r}.")
+    check_parameter("tune", "time_budget", time_budget, RULES["time_budget"])
     model = clone(estimator)
     recipe = as_recipe(model)
     recipe.require_target("tune")
+    if recipe.has_stages:
+        raise ValueError(f"A {recipe.name} chooses its own settings. Call its fit instead of tune.")
     if scoring is None and (isinstance(recipe.oob_score, str) or callable(recipe.oob_score)):
         scoring = recipe.oob_score
     if scoring is not None:

@@ -52,6 +52,7 @@ def fit(
         `estimator`, as an ordinary fitted model.
     """
     recipe = forest_recipe(estimator, "fastforest.dask.fit")
+    recipe.require_like_trees("fastforest.dask.fit")
     cluster = Cluster(client or distributed.get_client())
     if is_dask_collection(X):
         recipe.require_plain_trees("be fitted in parts")

@@ -11,6 +11,7 @@ from fastforest._core.docstrings import TRAINING_DATA, documented
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.importance.permutation import weighted_rows
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table, median
+from fastforest._core.prediction.links import Softmax
 from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import count_threads, spans
@@ -93,6 +94,7 @@ def oob_curve(
         The last is `oob_score_`.
     """
     fitted = as_fitted(model)
+    fitted.recipe.require_like_trees("oob_curve")
     forest, values, targets = read_training(fitted, X, y)
     weights = read_fit_weights(fitted, forest, targets, sample_weight)
     scoring = fitted.recipe.oob_score if scoring is None else scoring
@@ -136,6 +138,9 @@ def score_rows(
         weights = None if weights is None else weights.compress(marks)
     if len(values) < 2:
         return np.nan
+    if isinstance(link := fitted.predictor, Softmax):
+        link.check_method(fitted.method)
+        values = link.last_step(values)
     return score_values(scoring, fitted.target, targets, values, weights)
 
 

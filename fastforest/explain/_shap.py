@@ -56,6 +56,8 @@ class TreeShape(NamedTuple):
 class ShapValues:
     """Shapley values: `base_values + values.sum(axis=1)` is `predict` or `predict_proba`.
 
+    For a boosted or calibrated classifier, that sum is what its link turns into `predict_proba`.
+
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_output_names)
@@ -132,7 +134,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     """Gives each feature's exact Shapley value in each row's prediction.
 
     A feature that is left out follows both sides of its splits, as the training weight did. This
-    is `shap.TreeExplainer`'s "tree_path_dependent". Classifiers explain `predict_proba`.
+    is `shap.TreeExplainer`'s "tree_path_dependent". Classifiers explain `predict_proba`, or what
+    comes before their link: a boosted one's logits, or a calibrated one's shares of classes.
 
     Returns
     -------
@@ -158,7 +161,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         )
     forest, n_threads = fitted.forest, fitted.n_threads
     n_columns, width = len(forest.n_codes), forest.outputs.width
-    # Two classes' probabilities add up to 1, so that their values add up to 0.
+    # Two classes' probabilities add up to 1, and their logits to 0, so their values add up to 0.
     n_outputs = 1 if forest.outputs.sizes == (2,) else width
     values = np.empty((n_rows(rows), n_columns, width))
     reader, cancel = open_reader(rows, forest.n_codes, n_threads), Cancel()
@@ -191,7 +194,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if n_outputs < width:
         values[..., 1] = 0 - values[..., 0]
     bases = np.tile(np.mean([each.mean for each in shapes], axis=0), (len(values), 1))
-    if width == 1 and not forest.outputs.of_classes:
+    if width == 1 and fitted.classes is None:
         values, bases = values[..., 0], bases[:, 0]
     schema = fitted.schema
     labelled = [j for j, kind in enumerate(schema.kinds) if kind != "number"]

@@ -116,6 +116,7 @@ def importance_test(
     """
     recipe = as_recipe(model)
     recipe.require_target("importance_test")
+    recipe.require_like_trees("importance_test")
     n_permutations = check_count("n_permutations", n_permutations, 3)
     check_parameter("importance_test", "random_state", random_state, RULES["random_state"])
     fitted = as_fitted(model) if model.__sklearn_is_fitted__() else None

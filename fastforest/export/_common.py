@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from fastforest._core.fitted import FittedForest, as_predictive
-from fastforest._core.trees.outputs import Outputs
+from fastforest._core.prediction.links import Calibration, Softmax
 
 
 @runtime_checkable
@@ -27,8 +27,14 @@ class ExportedStep(Protocol):
 
 def exportable(model: Any, library: str, takes_medians: bool = False) -> FittedForest:
     fitted = as_predictive(model, f"An export to {library}")
-    if fitted.predictor.has_last_step and not isinstance(fitted.predictor, ExportedStep):
+    fitted.predictor.check_method(fitted.method)
+    if fitted.predictor.has_last_step and not isinstance(fitted.predictor, ExportedStep | Softmax):
         raise ValueError(f"{library} cannot represent a {fitted.recipe.name}.")
+    if isinstance(fitted.predictor, Calibration) and library == "treelite":
+        raise ValueError(
+            "treelite has no last step like the link that calibrates this "
+            f"{fitted.recipe.name}. Use to_onnx or to_sklearn."
+        )
     if fitted.method == "median" and not takes_medians:
         raise ValueError(
             f"{library} can only average trees, so it cannot represent aggregation='median'. "
@@ -40,14 +46,6 @@ def exportable(model: Any, library: str, takes_medians: bool = False) -> FittedF
 def leaf_values(fitted: FittedForest, index: int) -> np.ndarray:
     """Leaves x width of one tree: what the forest combines, which may be its votes."""
     return fitted.forest.combined_tree(index, fitted.method).leaf_values()
-
-
-def padded(values: np.ndarray, outputs: Outputs) -> np.ndarray:
-    """Rows x width as rows x outputs x the most classes that an output has."""
-    if len(set(outputs.sizes)) == 1:
-        return values.reshape(len(values), len(outputs.sizes), -1)
-    most, parts = max(outputs.sizes), outputs.split(values)
-    return np.stack([np.pad(part, [(0, 0), (0, most - part.shape[1])]) for part in parts], 1)
 
 
 def plain_classes(fitted: FittedForest) -> list[list[Any]] | None:

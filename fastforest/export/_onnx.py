@@ -7,6 +7,8 @@ import numpy as np
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.precision import column_beyond_float32, refuse_beyond_float64
+from fastforest._core.prediction.links import Calibration, Softmax
+from fastforest._core.prediction.predictor import Predictor
 from fastforest.export._columns import LaterOrder, TreeColumns, level_numbers
 from fastforest.export._common import (
     ExportedStep,
@@ -59,12 +61,13 @@ def to_onnx(model: Any, *, inputs: str = "matrix", dtype: Any = None) -> Any:
     else:
         sums = graph.add_trees(features, width - is_binary(fitted), trees)
         if is_binary(fitted):
-            sums = graph.add("Concat", graph.add("Sub", float(n_trees), sums), sums, axis=1)
+            total = float(n_trees * fitted.outputs.of_classes)  # two logits add up to 0
+            sums = graph.add("Concat", graph.add("Sub", total, sums), sums, axis=1)
         values = graph.add("Div", sums, float(n_trees))
     if isinstance(fitted.predictor, ExportedStep):
         fitted.predictor.add_onnx_outputs(fitted, graph, values)
     elif fitted.classes is not None:
-        _add_classes(graph, values, fitted.classes)
+        _add_classes(graph, values, fitted.classes, fitted.predictor)
     elif width == 1:
         graph.add_output("prediction", graph.add("Squeeze", values, [1]), np.float64)
     else:
@@ -122,11 +125,23 @@ def _add_median(graph: Graph, values: str, n_trees: int) -> str:
     return graph.add("Div", graph.add("Add", low, high), 2.0)
 
 
-def _add_classes(graph: Graph, values: str, classes: list[np.ndarray]) -> None:
+def _add_logits(graph: Graph, shares: str, link: Calibration) -> str:
+    logits = graph.add("Add", link.offsets, graph.add("Mul", link.slopes[0], shares))
+    for floor, slopes in zip(link.floors, link.slopes[1:], strict=True):
+        logs = graph.add("Log", graph.add("Add", shares, floor))
+        logits = graph.add("Add", logits, graph.add("Mul", slopes, logs))
+    return logits
+
+
+def _add_classes(graph: Graph, values: str, classes: list[np.ndarray], link: Predictor) -> None:
+    if isinstance(link, Calibration):
+        values = _add_logits(graph, values, link)
     start = 0
     for output, labels in enumerate(classes):
         suffix = f"_{output}" if len(classes) > 1 else ""
         shares = graph.add("Slice", values, [start], [start + len(labels)], [1])
+        if isinstance(link, Softmax):
+            shares = graph.add("Softmax", shares, axis=1)
         start += len(labels)
         if labels.dtype.kind not in "biuf":
             items = plain(labels)

@@ -17,7 +17,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def is_binary(fitted: FittedForest) -> bool:
-    """Then the trees give only the second class's share."""
+    """Then the trees give only the second class's share, or its logit."""
     return fitted.outputs.sizes == (2,)
 
 

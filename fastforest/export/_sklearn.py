@@ -13,12 +13,14 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.precision import column_beyond_float32
-from fastforest._core.prediction.tree_view import UNDEFINED, TreeView
+from fastforest._core.prediction.links import Softmax
+from fastforest._core.prediction.tree_view import UNDEFINED, TreeView, padded
 from fastforest._core.training.bags import draws_by_class
 from fastforest._core.training.parameters import count_features
 from fastforest._core.training.recipe import Recipe
 from fastforest.export._columns import TreeColumns
-from fastforest.export._common import ExportedStep, exportable, leaf_values, padded
+from fastforest.export._common import ExportedStep, exportable, leaf_values
+from fastforest.export._sklearn_link import stack_link
 
 HAS_CATEGORY_FIELDS = "split_kind" in NODE_DTYPE.names
 """From scikit-learn 1.10, which also wants the attributes below on every estimator."""
@@ -43,7 +45,8 @@ def to_sklearn(model: Any, *, check_precision: bool = True) -> Any:
     -------
     estimator or sklearn.pipeline.Pipeline
         Fitted. With categories or dates it is the last step of a pipeline, whose first step reads
-        the table.
+        the table. A boosted regressor becomes a `RandomForestRegressor`. A boosted or calibrated
+        classifier becomes a `StackingClassifier` of such a forest and a logistic regression.
     """
     fitted = exportable(model, "scikit-learn")
     if check_precision and (name := column_beyond_float32(fitted)) is not None:
@@ -57,6 +60,8 @@ def to_sklearn(model: Any, *, check_precision: bool = True) -> Any:
     if isinstance(fitted.predictor, ExportedStep):
         trees = [single.ExtraTreeRegressor() for _ in range(fitted.n_trees)]
         estimator = fitted.predictor.to_sklearn(fitted, _fill_trees(trees, fitted, columns))
+    elif isinstance(fitted.predictor, Softmax):
+        estimator = _linked_forest(fitted, columns, fitted.predictor)
     elif fitted.recipe.is_ensemble:
         estimator = _forest(fitted, columns, task)
     else:
@@ -89,6 +94,19 @@ def _forest(fitted: FittedForest, columns: TreeColumns, task: str) -> Any:
     forest.estimators_ = _fill_trees(trees, fitted, columns)
     _set_shape(forest, fitted, columns, fitted.classes)
     return forest
+
+
+def _linked_forest(fitted: FittedForest, columns: TreeColumns, link: Softmax) -> Any:
+    assert fitted.classes is not None
+    if len(link.sizes) > 1 or link.sizes == (1,):
+        raise ValueError(
+            "scikit-learn can put a link after a forest only for one output of several classes, "
+            f"and this {fitted.recipe.name}'s outputs have {list(link.sizes)}. Use to_onnx."
+        )
+    forest = _forest(fitted.as_regression(), columns, "Regressor")
+    if fitted.schema.takes_plain_arrays and fitted.schema.feature_names is not None:
+        forest.feature_names_in_ = fitted.schema.feature_names
+    return stack_link(forest, link, fitted.classes[0])
 
 
 def _fill_trees(trees: list[Any], fitted: FittedForest, columns: TreeColumns) -> list[Any]:

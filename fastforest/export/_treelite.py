@@ -11,6 +11,7 @@ import numpy as np
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest
 from fastforest._core.precision import WHOLE_FLOAT32, refuse_beyond_float64
+from fastforest._core.prediction.links import Softmax
 from fastforest._core.prediction.tree_view import TreeView, padded
 from fastforest._core.trees.orders import among_all_codes
 from fastforest._core.trees.tree import Tree
@@ -71,6 +72,8 @@ def _header(fitted: FittedForest) -> Iterator[bytes]:
     task, postprocessor, ratio_c = REGRESSOR, "identity", 1.0
     if isinstance(fitted.predictor, ExportedStep):
         task, postprocessor, ratio_c = fitted.predictor.treelite_step()
+    elif isinstance(fitted.predictor, Softmax):
+        task, postprocessor = MULTICLASS, "softmax"
     elif max(sizes) > 1:
         task, postprocessor = MULTICLASS, "identity_multiclass"
     yield struct.pack("<3iBBQ", *VERSION, FLOAT64, FLOAT64, n_trees)

@@ -12,6 +12,8 @@ class LeafEstimator:
 
     needs_all_rows: ClassVar[bool] = False
     """If it does, the forest is more than its trees: it cannot be merged, or fitted in parts."""
+    learns_out_of_bag: ClassVar[bool] = False
+    """If it does, copies of a row must not be on both sides of a bag."""
 
     def estimate(
         self, forest: Forest, dataset: Dataset, n_jobs: int | None

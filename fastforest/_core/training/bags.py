@@ -83,7 +83,7 @@ def _class_draws(
         )
     is_never_out = (counts == 1) if replace else (draws == counts) & (counts > 0)
     is_measured = parameters.oob_score or parameters.importance == "permutation"
-    if is_measured and is_never_out.any():
+    if (is_measured or parameters.calibrate) and is_never_out.any():
         k = is_never_out.argmax()
         raise ValueError(
             f"max_samples={given!r} puts all {counts[k]:,} rows of class {names[k]!r} in every "

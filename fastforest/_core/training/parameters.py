@@ -55,6 +55,7 @@ class Parameters:
     method: Method = "mean"
     """What `voting` or `aggregation` asks for."""
     oob_score: Scoring = False
+    calibrate: bool = False
     importance: str = "impurity"
     random_state: Any = None
     n_jobs: int | None = None

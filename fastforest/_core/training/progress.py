@@ -8,7 +8,7 @@ OnTree = Callable[[], object] | None
 
 
 @contextmanager
-def progress_bar(n_trees: int, verbose: int) -> Iterator[OnTree]:
+def progress_bar(n_trees: int | None, verbose: int) -> Iterator[OnTree]:
     """Gives what to call, from any thread, as each tree is done; or None if not `verbose`."""
     if not verbose:
         yield None

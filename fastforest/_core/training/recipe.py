@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastforest._core.leaves.estimator import LeafEstimator
+from fastforest._core.sampling.copies import group_copies
 from fastforest._core.targets import Target
 from fastforest._core.threads import count_threads
 from fastforest._core.training.bags import plan_bags
@@ -20,6 +21,9 @@ from fastforest._data import Schema, class_weights, n_rows, read_groups, read_we
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe(Parameters):
     """Reads a dataset, and says how to grow trees on it."""
+
+    has_stages: ClassVar[bool] = False
+    """Whether its trees mend one another's errors, so that none is a prediction on its own."""
 
     name: str
     """The estimator's, for messages."""
@@ -37,6 +41,8 @@ class Recipe(Parameters):
         count = n_rows(values)
         target, targets = self.target.read(y, count)
         weights, group_codes = read_weights(sample_weight, count), read_groups(groups, count)
+        if group_codes is None and self.leaf_estimator.learns_out_of_bag:
+            group_codes = group_copies(values, targets)
         mark = fingerprint(values, targets, count_threads(self.n_jobs)) if self.is_ensemble else 0
         encoded = EncodedData(values, schema.n_codes, targets)
         return Dataset(schema, encoded, target, weights, group_codes, mark)
@@ -44,9 +50,17 @@ class Recipe(Parameters):
     def require_plain_trees(self, action: str) -> None:
         """Refuses a kind of forest that is more than its trees."""
         if self.leaf_estimator.needs_all_rows:
+            name = f"{self.name} with calibrate=True" if self.calibrate else self.name
             raise ValueError(
-                f"{self.name} cannot {action}: it is more than its trees, and needs all training "
+                f"{name} cannot {action}: it is more than its trees, and needs all training "
                 "rows at once. Fit it once, on data in memory."
+            )
+
+    def require_like_trees(self, user: str) -> None:
+        if self.has_stages:
+            raise ValueError(
+                f"{user} needs trees that each predict the target, but those of a {self.name} "
+                "mend one another's errors. Use a random forest."
             )
 
     def require_target(self, user: str) -> None:

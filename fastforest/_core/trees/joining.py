@@ -1,4 +1,4 @@
-"""Joins forests that were grown apart."""
+"""Joins forests that were grown apart, and parts them again."""
 
 from collections.abc import Sequence
 
@@ -20,3 +20,12 @@ def join_forests(forests: Sequence[Forest], schemas: Sequence[Schema]) -> tuple[
     trees = tuple(tree for forest in forests for tree in forest.trees)
     bags = tuple(bag for forest in forests for bag in forest.bags)
     return Forest(trees, bags, forests[0].outputs, schema.n_codes), schema
+
+
+def by_sampler(forest: Forest) -> list[Forest]:
+    """A forest of the trees of each sampler."""
+    samplers = [bag.sampler for bag in forest.bags]
+    return [
+        forest.subset([index for index, own in enumerate(samplers) if own is sampler])
+        for sampler in dict.fromkeys(samplers)
+    ]

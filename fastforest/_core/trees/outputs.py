@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastforest._kernels.base.formats import SQUARED
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -12,6 +14,7 @@ class Outputs:
     sizes: tuple[int, ...]
     """The values that each output takes up: its classes, or 1 in regression."""
     of_classes: bool
+    """Whether the values are shares of classes. A boosted classifier's are logits instead."""
 
     @property
     def width(self) -> int:
@@ -19,6 +22,11 @@ class Outputs:
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         return split_outputs(values, self.sizes)
+
+
+def numbers(count: int) -> Outputs:
+    """Those of a regression by squared error."""
+    return Outputs(SQUARED, (1,) * count, False)
 
 
 def split_outputs(values: np.ndarray, sizes: tuple[int, ...]) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastforest._core.fitted import FittedForest, as_fitted
 from fastforest._core.precision import column_beyond_float32, refuse_beyond_float64
+from fastforest._core.prediction.links import Calibration
 
 OLDEST_TREELITE = (4, 8)
 OUR_FUNCTIONS = {
@@ -20,7 +21,8 @@ def check_readable(model: Any, tool: str) -> None:
     if reason is None and tool == "treelite":
         reason = _misread_by_treelite(model, fitted, is_isolation)
     if reason is not None:
-        takes_it = tool != "treelite" or fitted.method != "median"
+        is_beyond_treelite = fitted.method == "median" or isinstance(fitted.predictor, Calibration)
+        takes_it = tool != "treelite" or not is_beyond_treelite
         function = OUR_FUNCTIONS[tool if takes_it else "skl2onnx"]
         raise ValueError(
             f"{tool} would misread this {fitted.recipe.name}: {reason}. Use {function} instead."

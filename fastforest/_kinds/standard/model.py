@@ -37,6 +37,7 @@ class RandomForestClassifier(ForestClassifier):
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
         importance: str = "impurity",
+        calibrate: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -100,6 +101,7 @@ class ExtraTreesClassifier(ForestClassifier):
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
         importance: str = "impurity",
+        calibrate: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -1,0 +1,1 @@
+"""Forests that are grown in stages, each of which mends what those before it left."""

@@ -1,0 +1,143 @@
+"""Grows stages. A stage has a tree for each bag, fitted to what that bag's earlier trees left.
+
+So a bag's trees form a chain that never sees the fold it leaves out, and the loss there is honest.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table
+from fastforest._core.sampling.folds import FoldSampler
+from fastforest._core.sampling.sampler import Bag
+from fastforest._core.threads import map_on_threads
+from fastforest._core.training.builder import ForestBuilder
+from fastforest._core.training.settings import Settings
+from fastforest._core.trees.forest import Forest
+from fastforest._core.trees.outputs import Outputs, numbers
+from fastforest._core.trees.tree import Tree
+from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.boosting.chains import Chain
+from fastforest._kernels.boosting.links import log
+from fastforest._kernels.grow.sampling import tree_seed
+from fastforest._kinds.boosted.task import Task, centred
+
+DIRECTIONS = 3
+"""Wider residuals are searched along this many random directions. Leaves still get them all."""
+RIDGE = 0.3
+"""Added to a leaf's curvature, and shared out among over two classes. Ten times it lost 2%."""
+LEAST_GAIN = 0.002
+"""Of a split, in rows' worth of the loss. It leaves alone the rows that are already right, which
+made a model of 26 classes four times smaller, for 3% more loss."""
+LARGEST_STEP = 1.5
+"""Of a logit. Newton's step overshoots where a leaf is full of a class that was thought rare."""
+THREAD_ROWS = 2_000
+"""Smaller trees are done in the time that it takes to hand over the GIL."""
+LONG_TREE_ROWS = 200_000
+"""Ctrl-C should not wait for a larger tree."""
+
+
+class Shape(NamedTuple):
+    """What a stage's trees are like."""
+
+    random_cuts: bool
+    max_depth: int
+    max_features: int
+    min_samples_leaf: int
+
+    def parameters(self) -> dict[str, Any]:
+        """Under the names that a decision tree has for them."""
+        named = self._asdict()
+        return {"splitter": "random" if named.pop("random_cuts") else "best"} | named
+
+
+class Stages:
+    def __init__(self, task: Task, sampler: FoldSampler, seed: int, n_threads: int) -> None:
+        self.task, self.sampler, self.seed, self.cancel = task, sampler, seed, Cancel()
+        self.table, n_rows = kernel_table(task.encoded.values), sampler.n_rows
+        self.n_threads = n_threads if n_rows > THREAD_ROWS else 1
+        self.rows = [sampler.draw(bag) for bag in range(sampler.n_bags)]
+        start, sizes = np.zeros((1, task.outputs.width)), None
+        if task.outputs.of_classes:
+            start, sizes = task.predictions(start), np.array(task.outputs.sizes, np.int32)
+        self.predictions = [start.repeat(n_rows, axis=0) for _ in self.rows]
+        self.chains, self.left_out = [], []
+        for bag, predictions in enumerate(self.predictions):
+            is_out = np.ones(n_rows, bool)
+            is_out[sampler.held(bag)[0]] = False
+            self.chains.append(
+                Chain(predictions, task.encoded.targets, sizes, task.weights, is_out)
+            )
+            self.left_out.append(np.flatnonzero(is_out).astype(np.int32))
+        self.trees: list[Tree] = []
+        """Their values are scores."""
+        self.bags: list[Bag] = []
+        self.losses = [sum(map(Chain.loss, self.chains, self.left_out))]
+        """Out of bag, at first and after each stage: the sum of squared errors or log losses."""
+
+    def add(self, shape: Shape, rate: float) -> None:
+        """Grows a stage, whose leaves go this share of the way to their rows' best value."""
+        encoded, bags = self.task.encoded, range(len(self.chains))
+        stage_seed = tree_seed(self.seed, len(self.losses))
+        seeds = [tree_seed(stage_seed, bag) // len(bags) * len(bags) + bag for bag in bags]
+        encoded.ranks(shape.random_cuts, self.n_threads)  # before the threads each code their own
+        mean_loss = self.losses[-1] / sum(map(len, self.left_out))
+        settings = Settings(
+            numbers(len(_directions(self.task.outputs, 0))),
+            max_features_per_tree=len(encoded.n_codes),
+            min_impurity_decrease=LEAST_GAIN * mean_loss / self.sampler.n_rows,
+            **shape._asdict(),
+        )
+        cancel = self.cancel if self.sampler.n_rows > LONG_TREE_ROWS else None
+        grown = map_on_threads(partial(self.grow, settings), seeds, self.n_threads, cancel)
+        stage = Forest(tuple(grown), (), settings.outputs, encoded.n_codes)
+        leaves = each_leaf(stage, stage.values, self.table, self.n_threads)
+
+        def take_step(bag: int) -> tuple[Tree, float]:
+            chain, tree = self.chains[bag], grown[bag]
+            values = self.steps(chain.leaf_sums(leaves[bag], len(tree.counts)), rate)
+            chain.add_tree(leaves[bag], values)
+            tree = tree._replace(values=values).with_impurities(None)
+            return tree, chain.loss(self.left_out[bag])
+
+        trees, losses = zip(*map_on_threads(take_step, bags, self.n_threads), strict=True)
+        self.trees += trees
+        self.bags += [Bag(self.sampler, seed) for seed in seeds]
+        self.losses.append(sum(losses))
+
+    def grow(self, settings: Settings, seed: int) -> Tree:
+        task, bag = self.task, seed % len(self.chains)
+        directions = _directions(task.outputs, seed)
+        residuals = np.empty((self.sampler.n_rows, len(directions)))
+        self.chains[bag].project_residuals(directions, residuals)
+        encoded = replace(task.encoded, targets=residuals)
+        builder = ForestBuilder(encoded, settings, task.weights, 1, self.cancel)
+        return builder.grow([(seed, *self.rows[bag])])[0]
+
+    def steps(self, sums: np.ndarray, rate: float) -> np.ndarray:
+        """Newton's, from `Chain.leaf_sums`. The factor for classes is Friedman's (2001)."""
+        (residuals, curvatures), outputs = sums, self.task.outputs
+        if not outputs.of_classes:
+            return rate * residuals / (curvatures + RIDGE)
+        sizes = np.repeat(outputs.sizes, outputs.sizes)
+        steps = rate * residuals / (curvatures + RIDGE * 2 / sizes)
+        return steps.clip(-LARGEST_STEP, LARGEST_STEP) * (1 - 1 / sizes)
+
+    def out_of_bag(self) -> np.ndarray:
+        """Rows x width of scores: the mean over the chains that left each row out."""
+        task, scores = self.task, np.zeros(self.predictions[0].shape)
+        for predictions, rows in zip(self.predictions, self.left_out, strict=True):
+            own = predictions.take(rows, axis=0)
+            scores[rows] += log(own) - task.origin if task.outputs.of_classes else own
+        scores /= np.bincount(np.concatenate(self.left_out))[:, None]
+        return centred(scores, task.outputs) if task.outputs.of_classes else scores
+
+
+def _directions(outputs: Outputs, seed: int) -> np.ndarray:
+    if outputs.sizes == (2,):  # the first class's residual says the same
+        return np.array([[0.0, 1.0]])
+    if outputs.width <= DIRECTIONS:
+        return np.eye(outputs.width)
+    return np.random.default_rng(seed).uniform(-1, 1, (DIRECTIONS, outputs.width))
