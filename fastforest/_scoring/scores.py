@@ -72,6 +72,11 @@ def check_scoring(scoring: Scoring, target: Target, name: str = "oob_score") -> 
 
     `name` is that of the parameter which gave it.
     """
+    if isinstance(scoring, str) and not target.has_squared_error:
+        raise ValueError(
+            f"{name}={scoring!r} cannot score {target.task}. Leave it out to get "
+            f"{target.score_name}, or pass a function of (y, predictions)."
+        )
     classes, sizes = target.classes, target.sizes
     if classes is not None and len(classes) > 1 and max(map(len, classes)) > 2:
         raise ValueError(
