@@ -1,39 +1,40 @@
-"""Finds rows that were entered more than once, and so must be drawn and counted as one."""
+"""Finds rows that repeat one subject, and so must be drawn and counted as one."""
 
 import numpy as np
 
 from fastforest._data import Columns, Values, n_rows
 
 FEWEST_DISTINCT = 30
-"""A table of fewer distinct rows is a table of a few cells, and not of copies."""
+"""A table of fewer distinct rows is a table of a few cells, and not of subjects."""
 CHANCE_SHARE = 0.1
-"""In copies, equal features have another treatment or outcome under this share as often as any."""
+"""Copies differ in their treatment at most this share as often as any two rows do."""
 
 
 def groups_of_copies(
-    values: Values, outcome: np.ndarray, treatment: np.ndarray, has_weight: np.ndarray
+    values: Values, treatment: np.ndarray, has_weight: np.ndarray
 ) -> np.ndarray | None:
-    """A code shared by identical rows, or None if there are none but those that chance gives.
+    """A code shared by rows with equal features, if those share their treatment too; or None.
 
-    A copy out of bag would predict its twin, which looks like confounding and varying effects.
+    Out of bag, such a row would give its twin's treatment away, which looks like no overlap.
     """
-    features = _hash_rows(values)
-    if (n_alike := _count_pairs(features[has_weight])) == 0:
+    hashes, doses = _hash_rows(values), _bits(treatment[has_weight])
+    features = hashes[has_weight]
+    n_alike = _count_others(features)
+    is_repeated = n_alike > 0
+    if not is_repeated.any() or len(np.unique(features)) < FEWEST_DISTINCT:
         return None
-    responses = _mix(_mix(_bits(outcome)) + _bits(treatment))
-    whole, count = _mix(features) + responses, np.count_nonzero(has_weight)
-    differing = 1 - _count_pairs(whole[has_weight]) / n_alike
-    differing_by_chance = 1 - _count_pairs(responses[has_weight]) / (count * (count - 1))
-    _, firsts, codes = np.unique(whole, return_index=True, return_inverse=True)
-    n_distinct = np.count_nonzero(np.bincount(codes, has_weight))
-    if differing > CHANCE_SHARE * differing_by_chance or n_distinct < FEWEST_DISTINCT:
+    n_same = _count_others(_mix(features) + doses)
+    differing = 1 - np.mean(n_same[is_repeated] / n_alike[is_repeated])
+    if differing > CHANCE_SHARE * (1 - _count_others(doses).mean() / (len(doses) - 1)):
         return None
+    _, firsts, codes = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts.argsort().argsort().astype(np.int32).take(codes)  # in the rows' order
 
 
-def _count_pairs(hashes: np.ndarray) -> int:
-    counts = np.unique(hashes, return_counts=True)[1]
-    return int((counts * (counts - 1)).sum())
+def _count_others(hashes: np.ndarray) -> np.ndarray:
+    """For each, how many others are equal to it."""
+    _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    return counts.take(codes) - 1
 
 
 def _hash_rows(values: Values) -> np.ndarray:

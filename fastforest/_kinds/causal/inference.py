@@ -10,7 +10,7 @@ from fastforest._core.sampling.sampler import Sampler
 from fastforest._data.targets import one_for_each_row, read_numbers
 from fastforest._kinds.causal.predictor import EffectPredictor
 from fastforest._kinds.causal.recipe import row_weights
-from fastforest._kinds.causal.study import mean
+from fastforest._kinds.causal.study import count_units, mean
 
 
 @dataclass(frozen=True)
@@ -77,18 +77,21 @@ def quantile(coverage: float, freedom: float) -> float:
     return float(stdtrit(freedom, (1 + coverage) / 2))
 
 
-def sandwich(influences: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Error:
+def sandwich(influences: np.ndarray, leverages: np.ndarray, groups: np.ndarray | None) -> Error:
     """Of an estimate whose error is the sum of the rows' influences, which add up to 0.
 
-    The degrees of freedom are Satterthwaite's, so they are few where a few units decide the sum.
+    A unit's leverage is its share of the estimate, and so the share of its own error that it
+    hides. The degrees of freedom are Satterthwaite's: few, where a few units decide the sum.
     """
     if groups is not None:
-        influences, weights = np.bincount(groups, influences), np.bincount(groups, weights)
-    squares, count = np.square(influences), int(np.count_nonzero(weights))
-    if (total := float(squares.sum())) == 0:
+        influences, leverages = np.bincount(groups, influences), np.bincount(groups, leverages)
+    count = max(2, 1 / float(np.square(leverages).sum()))  # of equal units that would be as good
+    if (largest := float(np.abs(influences).max())) == 0:
         return Error(0.0, count - 1)
-    unevenness = float(np.square(squares / total).sum()) - 1 / count
-    return Error(math.sqrt(total * count / (count - 1)), 2 / max(unevenness, 2 / (count - 1)))
+    squares = np.square(influences / largest) / np.maximum(1 - leverages, 1e-15)
+    total = float(squares.sum())
+    unevenness = float(np.square(squares / total).sum()) - 1 / int(np.count_nonzero(leverages))
+    return Error(largest * math.sqrt(total), 2 / max(unevenness, 2 / (count - 1)))
 
 
 def known_slopes(predictor: EffectPredictor) -> np.ndarray:
@@ -122,7 +125,7 @@ def average_effect(
     scores = members * slopes + np.where(weights > 0, balance, 0) * (outcome - slopes * treatment)
     shares = weights / (weights * members).sum()
     slope = float((shares * scores).sum())
-    error = sandwich(shares * (scores - slope * members), weights, sampler.groups)
+    error = sandwich(shares * (scores - slope * members), shares * members, sampler.groups)
     estimate, size = (slope + study.offset) * study.unit, error.size * study.unit
     margin = quantile(coverage, error.freedom) * size
     p_value = min(1.0, 2 * error.chance_above(abs(slope + study.offset)))
@@ -144,14 +147,13 @@ def _read_subset(subset: Any, n_rows: int) -> np.ndarray | bool:
 def _check_subset(is_kept: np.ndarray, groups: np.ndarray | None, is_treated: np.ndarray) -> None:
     if not is_kept.any():
         raise ValueError("subset has no training row with weight. Pass a mask that keeps some.")
-    if is_treated[is_kept].all() or not is_treated[is_kept].any():
+    counts = [count_units(is_kept & arm, groups) for arm in (is_treated, ~is_treated)]
+    if min(counts) < 2:
         raise ValueError(
-            "The rows to average are all treated, or all controls, so they allow no comparison. "
-            "Choose a subset by the features. For the effect on the treated, pass "
-            "population='treated' instead."
+            f"An average effect needs 2 {'rows' if groups is None else 'groups'} of each arm, but "
+            f"has {counts[0]:,} treated and {counts[1]:,} controls. Choose a wider subset, by the "
+            "features. For the effect on the treated, pass population='treated' instead."
         )
-    if groups is not None and np.ptp(groups[is_kept]) == 0:
-        raise ValueError("subset lies in one group, and a standard error needs several. Widen it.")
 
 
 def heterogeneity_test(predictor: EffectPredictor, sampler: Sampler) -> HeterogeneityTest:
@@ -168,7 +170,8 @@ def heterogeneity_test(predictor: EffectPredictor, sampler: Sampler) -> Heteroge
         return HeterogeneityTest(0.0, math.inf, 1.0)
     slope = mean(predicted * left, weights) / spread
     left -= slope * predicted
-    error = sandwich(weights * predicted * left / (spread * weights.sum()), weights, sampler.groups)
+    shares = weights * predicted / (spread * weights.sum())
+    error = sandwich(shares * left, shares * predicted, sampler.groups)
     # Each pair of leaf mates is in the sum twice, once in the prediction of each.
     error = error._replace(size=error.size * math.sqrt(2))
     return HeterogeneityTest(slope, error.size, error.chance_above(slope))

@@ -67,7 +67,8 @@ class CausalForest(Ensemble):
             expected value of a continuous treatment. None estimates it from the features.
         groups : array-like of shape (n_rows,) or None
             A label for each row, shared by the rows of a cluster such as a school. Trees then draw
-            whole groups, and all standard errors allow for them.
+            whole groups, and all standard errors allow for them. With None, rows that repeat both
+            their features and their treatment form groups, unless chance would explain that.
 
         Returns
         -------
@@ -168,7 +169,10 @@ class CausalForest(Ensemble):
 
     @property
     def oob_prediction_(self) -> np.ndarray:
-        """Each training row's effect, from the trees that saw neither it nor its group."""
+        """Each training row's effect, from the trees that saw neither it nor its group.
+
+        It is NaN if there are no such trees.
+        """
         predictor = _predictor(self._fitted_forest())
         return predictor.study.effects(predictor.out_of_bag[:, 0])
 

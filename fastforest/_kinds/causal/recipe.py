@@ -19,7 +19,7 @@ from fastforest._core.training.settings import Settings
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._kinds.causal.centring import Centring
 from fastforest._kinds.causal.copies import groups_of_copies
-from fastforest._kinds.causal.study import Study, centre, read_column
+from fastforest._kinds.causal.study import Study, centre, check_arms, read_column
 
 TREES_PER_HALF = 2
 """With 4, intervals were up to a tenth narrower, and covered up to 0.025 less."""
@@ -75,9 +75,10 @@ class CausalRecipe(Recipe):
         )
         weights = row_weights(dataset)
         if groups is None:
-            copies = groups_of_copies(dataset.encoded.values, outcome, treatment, weights > 0)
+            copies = groups_of_copies(dataset.encoded.values, treatment, weights > 0)
             dataset = replace(dataset, groups=copies)
         centring = Centring(dataset.encoded, self._centring_spec(dataset), weights, self.n_jobs)
+        check_arms(treatment, weights > 0, dataset.groups)
         study = centre(outcome, treatment, propensity, weights, centring)
         relabeler = Relabeler("causal", study.residuals, (self._least_of_each,) * 2)
         encoded = replace(dataset.encoded, targets=np.zeros((len(outcome), 1)), relabeler=relabeler)

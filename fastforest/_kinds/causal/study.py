@@ -17,6 +17,8 @@ SHORTFALLS = 0.5, 1.5
 """In rows, for a small table and a large. By chance, propensities of 0.1 pass 1.5 once in 12."""
 POOR_VARIANCE = 0.05
 """Poor overlap in a continuous treatment: its variance given the features, as a share of all."""
+ROUNDING = 2.0**-44
+"""What a constant effect leaves of an outcome without noise. Trees must not find effects in it."""
 
 Expect = Callable[[np.ndarray], np.ndarray]
 """Predicts each training row's value from its features, without its own or its group's value."""
@@ -55,17 +57,30 @@ def read_column(data: Any, n_rows: int, subject: str) -> np.ndarray:
     return values
 
 
+def count_units(marks: np.ndarray, groups: np.ndarray | None) -> int:
+    """The marked rows, or the groups that have any."""
+    return int(np.count_nonzero(marks if groups is None else np.bincount(groups, marks)))
+
+
+def check_arms(treatment: np.ndarray, has_weight: np.ndarray, groups: np.ndarray | None) -> None:
+    """The spread of an arm, and so any standard error, cannot be told from one unit."""
+    present = treatment[has_weight]
+    for value in present.min(), present.max():
+        if (count := count_units((treatment != value) & has_weight, groups)) < 2:
+            unit = "row" if groups is None else "group"
+            where = unit + " with weight" * (not has_weight.all()) + " but one" * count
+            raise ValueError(
+                f"treatment is {value:g} in every {where}, so its effect cannot be told. Include "
+                f"at least two {unit}s of each arm."
+            )
+
+
 def centre(
     outcome: np.ndarray, given: np.ndarray, propensity: Any, weights: np.ndarray, expect: Expect
 ) -> Study:
     """`given` is the treatment. Rows of weight 0 have no say in anything."""
     has_weight = weights > 0
     low, high = float(given[has_weight].min()), float(given[has_weight].max())
-    if low == high:
-        raise ValueError(
-            f"treatment is {low:g} in every row{'' if weights.all() else ' that has weight'}, so "
-            "its effect cannot be told. Include rows with another treatment, such as controls."
-        )
     outcome = np.where(has_weight, outcome - outcome[weights.argmax()], 0)
     outcome_unit = math.ldexp(1, math.frexp(np.abs(outcome).max())[1])
     if not 0 < (unit := outcome_unit / (high - low)) <= 4 * LARGEST_TARGET:
@@ -82,6 +97,7 @@ def centre(
         expected = _propensities(treatment, propensity, weights, expect)
         centred = treatment - expected
     else:
+        _check_expected_doses(propensity, has_weight, low, high)
         expected = (
             low + expect(treatment) * (high - low) if propensity is None else propensity.copy()
         )
@@ -92,6 +108,7 @@ def centre(
     outcome /= outcome_unit
     offset = _constant_effect(outcome, treatment, centred, weights)
     outcome -= offset * treatment
+    outcome *= np.abs(outcome[has_weight] - mean(outcome, weights)).max() > ROUNDING
     return Study(np.c_[centred, outcome - expect(outcome)], variances, expected, offset, unit)
 
 
@@ -135,6 +152,19 @@ def _calibrate_tail(
         rate = mean(is_in_arm.take(tail), weights.take(tail))
         results[tail] = np.maximum(np.minimum(chances.take(tail), rate), CLIPPED * limit)
     return results
+
+
+def _check_expected_doses(
+    known: np.ndarray | None, has_weight: np.ndarray, low: float, high: float
+) -> None:
+    if known is None:
+        return
+    if (is_far := (np.abs(known - known.clip(low, high)) > high - low) & has_weight).any():
+        raise ValueError(
+            f"propensity is {known[is_far][0]:g} in row {is_far.argmax()}, far outside the "
+            f"treatment's range of {low:g} to {high:g}. For a continuous treatment, pass its "
+            "expected value."
+        )
 
 
 def _variances(
