@@ -30,7 +30,7 @@ def proximity(model: Any, X: Any, top_k: int = 10, *, reference: Any = None) -> 
     scipy.sparse.csr_array of shape (n_rows, n_rows) or (n_rows, n_reference_rows)
         Each row's `top_k` largest proximities, or fewer if fewer rows share a leaf with it.
     """
-    fitted = as_fitted(model)
+    fitted = _of_like_trees(model, "proximity")
     top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)
     if reference is None:
         return nearest(fitted.forest, fitted.n_jobs, leaves, top_k)
@@ -49,7 +49,7 @@ def oob_proximity(model: Any, X: Any, y: Any, top_k: int = 10) -> "sparse.csr_ar
     scipy.sparse.csr_array of shape (n_rows, n_rows)
         Each row's largest proximities to other rows. A row of weight zero has none.
     """
-    fitted, top_k = as_fitted(model), check_count("top_k", top_k)
+    fitted, top_k = _of_like_trees(model, "oob_proximity"), check_count("top_k", top_k)
     forest, values, _ = read_training(fitted, X, y)
     in_bag = InBag(forest.bags, fitted.n_threads)
     leaves = each_leaf(forest, forest.leaves, kernel_table(values), fitted.n_jobs, in_bag)
@@ -75,6 +75,7 @@ def scale_leaves(fitted: FittedForest, leaves: np.ndarray) -> np.ndarray:
     """Proximities are the products of the rows' leaf indicators, so they need never be formed."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
+    fitted.recipe.require_like_trees("A map of proximities")
     n_trees, n_rows = leaves.shape
     if n_rows < 3:
         raise ValueError(f"A map of proximities needs at least 3 rows. X has {n_rows}.")
@@ -112,7 +113,7 @@ def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.nda
     ndarray of shape (n_rows,)
         About 0 for a typical row. Over 10 is suspect.
     """
-    fitted = as_fitted(model)
+    fitted = _of_like_trees(model, "outlier_scores")
     top_k, leaves = check_count("top_k", top_k), fitted.leaves(X)
     scores = np.zeros(leaves.shape[1])
     classes = np.zeros(len(scores), np.intp)
@@ -127,3 +128,9 @@ def outlier_scores(model: Any, X: Any, y: Any = None, top_k: int = 50) -> np.nda
         raw -= np.median(raw)
         scores[rows] = raw / (np.abs(raw).mean() or 1)
     return scores
+
+
+def _of_like_trees(model: Any, user: str) -> FittedForest:
+    fitted = as_fitted(model)
+    fitted.recipe.require_like_trees(user)
+    return fitted

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastforest._core.docstrings import documented
 from fastforest._core.fitted import FittedForest, as_fitted
+from fastforest._core.trees.outputs import split_outputs
 from fastforest._data import FIRST_LEVEL_CODE, MISSING_CODE
 from fastforest._kernels.analysis.structure import preorder
 from fastforest.export._common import (
@@ -64,6 +65,7 @@ class Rules:
         self.tree, self.view = fitted.forest.trees[index], fitted.tree_view(index)
         self.sets = LevelSets(self.tree, self.view)
         self.classes = plain_classes(fitted)
+        self._sizes = fitted.target.sizes
         self._are_sums = len(fitted.target.names) < fitted.outputs.width
         self.names = [name if name.isprintable() else repr(name) for name in self.schema.labels]
         self.levels = [levels if levels is None else plain(levels) for levels in self.schema.levels]
@@ -83,7 +85,8 @@ class Rules:
         if self.classes is None:
             parts = [f"{value:.7g}" for value in values.tolist()]
         else:
-            parts = list(map(_shares, self.classes, self.fitted.outputs.split(values)))
+            describe = _shares if self.fitted.outputs.of_classes else _logits
+            parts = list(map(describe, self.classes, split_outputs(values, self._sizes)))
         return f"{'; '.join(parts)}  [{count:,} row{'s' * (count != 1)}]"
 
     def condition(self, node: int) -> tuple[str, bool]:
@@ -129,6 +132,12 @@ def _shares(labels: list[Any], shares: np.ndarray) -> str:
     present.sort(key=lambda pair: -round(pair[1], 12))  # sums of equal shares differ by a rounding
     parts = [f"{labels[index]!r} {100 * share:.3g}%" for index, share in present[:SHOWN_CLASSES]]
     return ", ".join(parts + ["..."] * (len(present) > SHOWN_CLASSES))
+
+
+def _logits(labels: list[Any], logits: np.ndarray) -> str:
+    largest = np.argsort(-logits, kind="stable")[:SHOWN_CLASSES].tolist()
+    parts = [f"{labels[index]!r} {logits[index]:.3g}" for index in largest]
+    return "logits " + ", ".join(parts + ["..."] * (len(labels) > SHOWN_CLASSES))
 
 
 def _roundest(microseconds: int) -> int:

@@ -113,6 +113,9 @@ def _colours(rules: Rules, nodes: list[int]) -> np.ndarray:
         values = np.nan_to_num(values, nan=np.nan_to_num(values[0, 0]))  # a leaf may have no answer
         hues, strengths = ["C0"], (values[:, 0] - values.min()) / (np.ptp(values) or 1)
     else:
+        if not rules.fitted.outputs.of_classes:  # logits
+            values = np.exp(values - values.max(axis=1, keepdims=True))
+            values /= values.sum(axis=1, keepdims=True)
         hues = [f"C{code % N_COLOURS}" for code in values.argmax(axis=1)]
         strengths = (values.max(axis=1) - values.mean(axis=1)) / (1 - values.mean() or 1)
     return 1 - 0.5 * strengths[:, None] * (1 - to_rgba_array(hues)[:, :3])
