@@ -75,16 +75,16 @@ def date_format(text: str) -> str:
     return re.sub(r"(T|,? +)%[HI]:%M(:%S(\.%f)?)?( ?%p)?( ?%[zZ]|Z)?$", "", text)
 
 
-def quantiles(text: str) -> list[float]:
+def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
 PARAMETERS: dict[str, tuple[Any, str, str]] = {
-    "n_estimators": (int, "N", "the number of trees (default: 100)"),
+    "n_estimators": (int, "N", "the number of trees (default: 100; causal: 1000)"),
     "max_features": (features, "N", "tried at a split: a count, a share, sqrt, log2 or all"),
     "max_depth": (int, "N", "default: no limit"),
     "max_leaf_nodes": (int, "N", "default: no limit"),
-    "min_samples_leaf": (number, "N", "the fewest rows in a leaf (default: 1)"),
+    "min_samples_leaf": (number, "N", "the fewest rows in a leaf (default: 1 for most kinds)"),
     "min_samples_split": (number, "N", "the fewest rows to split (default: 2)"),
     "max_samples": (samples, "N", "rows drawn for each tree: a count, a share or balanced"),
     "criterion": (str, "NAME", "gini, entropy, squared_error, absolute_error or poisson"),
@@ -96,6 +96,7 @@ PARAMETERS: dict[str, tuple[Any, str, str]] = {
 """The estimators' parameters that are flags: how each is read, and its help."""
 SHORT_FLAGS = {"n_estimators": ["--trees"], "random_state": ["--seed"]}
 COLUMNS: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+LABELS: dict[str, Any] = COLUMNS | {"metavar": "LABEL"}
 
 
 def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -131,14 +132,25 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--group", metavar="COLUMN", help="rows that share a value go in or out of a bag together")
     add("--ignore-case", action="store_true", help="take 'Oslo', 'OSLO' and 'oslo.' as one level")
 
+    _add_event_flags(parser, "With --kind survival, whose --target is the time.")
+
+    add = parser.add_argument_group("treatment", "With --kind causal.").add_argument
+    add("--treatment", metavar="COLUMN", help="1 or 0, true or false, yes or no; or a dose")
+    add("--treated-value", **LABELS, help="what it holds in a treated row, if something else")
+    add("--control-value", **LABELS, help="what it holds in a control, if it has several labels")
+    add("--propensity", metavar="COLUMN", help="or one number: the known chance of treatment")
+    add("--target-value", **LABELS, help="the label that counts as 1, if the target has labels")
+    add("--target-zero", **LABELS, help="a label that counts as 0, if it has several")
+
     add = parser.add_argument_group("forest").add_argument
     for name, (read, metavar, summary) in PARAMETERS.items():
         flags = [f"--{name.replace('_', '-')}", *SHORT_FLAGS.get(name, [])]
         add(*flags, type=read, metavar=metavar, help=summary)
+    add("--calibrate", action="store_true", help="fit the classes' probabilities out of bag")
     add("--scoring", metavar="NAME", help="a scikit-learn scorer (default: accuracy or r2)")
     add("--no-score", action="store_true", help="skip the out-of-bag score, which visits every row")
     add("--tune", action="store_true", help="search max-features, min-samples-leaf and max-samples")
-    add("--time-budget", type=float, metavar="SECONDS", help="for the search of --tune")
+    add("--time-budget", type=float, metavar="SECONDS", help="for --tune, or --kind boosted")
     parser.set_defaults(random_state=0)
 
 
@@ -147,7 +159,10 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("model", type=Path, help="a model file")
     add("--output", "-o", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--proba", action="store_true", help="add each class's probability")
-    add("--quantiles", type=quantiles, metavar="LIST", help="of a quantile forest: 0.05,0.95")
+    add("--quantiles", type=numbers, metavar="LIST", help="of a quantile forest: 0.05,0.95")
+    add("--interval", type=float, metavar="COVERAGE", help="of a causal or quantile forest: 0.95")
+    add("--median", action="store_const", const=True, help="add a survival forest's median time")
+    add("--survival-at", type=numbers, metavar="LIST", help="add the chance of surviving: 365,730")
     add("--explain", type=count, metavar="N", help="add each row's top N reasons, from SHAP")
     add("--keep", **COLUMNS, help="copy it to the output; repeat the flag, or list names: a,b,c")
     add("--prediction-column", default="prediction", metavar="NAME", help="default: prediction")
@@ -161,7 +176,15 @@ def _add_evaluate_flags(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="the true values (default: the target of the fit)")
     add("--weight", metavar="COLUMN", help="each row's weight in the scores")
     add("--json", action="store_true", help="print the report as JSON")
+    _add_event_flags(parser, "For a survival forest. The defaults are those of the fit.")
     _add_table_flags(parser)
+
+
+def _add_event_flags(parser: argparse.ArgumentParser, summary: str) -> None:
+    add = parser.add_argument_group("events", summary).add_argument
+    add("--event", metavar="COLUMN", help="1, true or yes for an event; 0, false or no if censored")
+    add("--event-value", **LABELS, help="what it holds for an event, if something else")
+    add("--censored-value", **LABELS, help="what it holds if censored, if it has several labels")
 
 
 def _add_show_flags(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._core.fitted import as_fitted
+from fastforest._core.trees.outputs import split_outputs
 from fastforest._estimators.interface import fitted_extras, set_fitted
 from fastforest._kinds import model_class
 from fastforest._model_file import read_model
@@ -58,17 +59,18 @@ class Model:
     def remember(self, record: Record) -> None:
         setattr(self.estimator, RECORD, record.to_state())
 
-    def batch_rows(self, explains: bool = False) -> int:
+    def batch_rows(self, explains: bool = False, n_results: int = 0) -> int:
         """Rows in one call, whose results are then 32 MB however many classes there are."""
         width = self.fitted.outputs.width
         if not self.fitted.predictor.has_values:
             width = self.fitted.n_trees
-        return max(1, RESULT_CELLS // (width * (self.schema.n_columns if explains else 1)))
+        width *= self.schema.n_columns if explains else 1
+        return max(1, RESULT_CELLS // max(width, n_results))
 
     def predict(self, X: Any) -> list[np.ndarray]:
         """For each output, rows x classes of probabilities, or one number a row."""
         values = self.fitted.values(self.fitted.table(X))
-        return self.fitted.outputs.split(values) if self.classes else list(values.T)
+        return split_outputs(values, self.fitted.target.sizes) if self.classes else list(values.T)
 
     def out_of_bag(self) -> np.ndarray | None:
         """The same for the training rows, if the fit made it: NaN where a row was in every bag."""

@@ -48,3 +48,13 @@ class Spelling(NamedTuple):
     def flag(self) -> str:
         (name,) = (name for name, values in CONVENTIONS.items() if self.convention in values)
         return f"--{name} {self.convention}"
+
+
+class Labels(NamedTuple):
+    """Those of a yes-or-no column that the user has named. With none, it has the usual ones."""
+
+    yes: Sequence[str] = ()
+    no: Sequence[str] = ()
+
+
+NO_LABELS = Labels()

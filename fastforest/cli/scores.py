@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastforest._kinds.survival.outcomes import concordance, times_and_events
 from fastforest.cli.messages import quoted, say, say_figures
 
 SHOWN_CLASSES, MATRIX_CLASSES = 20, 1_000
@@ -46,6 +47,16 @@ def score_numbers(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray 
         for each, square in zip(errors, squares, strict=True)
     )
     return {"scores": model, "baseline": {"prediction": float(mean * unit), "scores": baseline}}
+
+
+def score_risks(truth: np.ndarray, risks: np.ndarray, weights: np.ndarray | None) -> Report:
+    """`truth` is each row's time, with the sign bit set if it is censored."""
+    times, events = times_and_events(truth[:, None])
+    return {
+        "events": int(events.sum()),
+        "scores": {"concordance": concordance(times, events, risks, weights)},
+        "baseline": {"prediction": None, "scores": {"concordance": 0.5}},
+    }
 
 
 @np.errstate(all="ignore")
@@ -96,7 +107,9 @@ def _area(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> 
 
 def say_report(report: Report, title: str) -> None:
     guess, baseline = report["baseline"]["prediction"], report["baseline"]["scores"]
-    always = f"always {quoted(guess)}" if "classes" in report else f"always the mean, {guess:.6g}"
+    always = "the same risk for all"
+    if guess is not None:
+        always = f"always {quoted(guess) if 'classes' in report else f'the mean, {guess:.6g}'}"
     rows = [
         (TITLES.get(name, name.replace("_", " ")), _figure(value), _figure(baseline[name]))
         for name, value in report["scores"].items()

@@ -32,7 +32,7 @@ def run(capsys: pytest.CaptureFixture[str]) -> Callable[..., Outcome]:
         words = [*command.split(), *arguments]
         if words[0] == "fit":
             words[1:1] = ["--quiet", "--output", "model.forest"]
-            words[1:1] = [] if "tree" in words else ["--trees", "20"]
+            words[1:1] = [] if {"tree", "boosted"} & {*words} else ["--trees", "20"]
         try:
             status = main(words)
         except SystemExit as stop:

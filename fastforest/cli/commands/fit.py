@@ -27,13 +27,29 @@ from fastforest.cli.models import Model
 from fastforest.cli.reading.files import WORKBOOKS
 from fastforest.cli.reading.parquet import ParquetSource
 from fastforest.cli.reading.source import Source
-from fastforest.cli.reading.text import Cells
+from fastforest.cli.reading.studies import CausalFile, SurvivalFile
+from fastforest.cli.reading.text import Cells, as_floats
 from fastforest.cli.reading.training import Request, Rows, TrainingFile
 from fastforest.cli.record import Record
 
 STREAM_CELLS = 1 << 24
 """A Parquet file of more cells, 128 MB as float64, is not loaded if trees draw only some rows."""
 TOP_FEATURES = 10
+STUDIES: dict[str, tuple[Any, list[str]]] = {
+    "survival": (SurvivalFile, ["event", "event_value", "censored_value"]),
+    "causal": (
+        CausalFile,
+        [
+            "treatment",
+            "treated_value",
+            "control_value",
+            "propensity",
+            "target_value",
+            "target_zero",
+        ],
+    ),
+}
+"""The kinds that read more than a target: their readers, and flags of which they need the first."""
 OTHER_FORMATS = (
     *(".csv", ".tsv", ".json", ".onnx", ".pkl", ".pickle", ".joblib", ".zip"),
     *writing.PARQUET,
@@ -60,14 +76,19 @@ def _fit(options: Namespace) -> scores.Report:
     request = request._replace(task=tasks[0] if len(tasks) == 1 else options.task)
     request = request._replace(target=options.target or "")
     with open_data(options, [options.target] if options.target else []) as source:
-        file = TrainingFile(source, request)
+        if options.kind in STUDIES:
+            file = STUDIES[options.kind][0](source, request, options)
+        else:
+            file = TrainingFile(source, request)
         fit = _fit_in_batches if _streams(source, options) else _fit_in_memory
         model, rows, seconds = fit(source, file, options)
     out_of_bag = None
-    if rows is not None and file.target:
+    if rows is not None and file.target and not file.treatment:
         truth = _truth(model, rows.y)
         out_of_bag = _score(model, truth, rows.sample_weight)
-        leaks.warn_of_leaks(rows.X.select(_suspects(model)), truth, model.task)
+        task = "classification" if model.classes else "regression"
+        truth = np.abs(truth) if file.event else truth
+        leaks.warn_of_leaks(rows.X.select(_suspects(model)), truth, task)
     baseline = out_of_bag["baseline"]["scores"].get("accuracy") if out_of_bag else None
     model.remember(
         Record(
@@ -77,15 +98,20 @@ def _fit(options: Namespace) -> scores.Report:
             options.date_format,
             options.first_year,
             baseline,
+            file.event,
+            file.event_labels,
+            file.treatment,
         )
     )
+    effects = show.describe_effects(model)
     if options.output:
         model.estimator.save(options.output)
     say(f"Fitted {counted(len(model.leaves), 'tree')} in {seconds:.1f} s.")
     show.say_scores(model)
+    show.say_effects(effects)
     if out_of_bag:
         scores.say_report(out_of_bag, "Out-of-bag scores")
-    elif file.target and not options.no_score:
+    elif file.target and not (options.no_score or effects):
         say("No row was out of bag. For scores, run `fastforest evaluate` on other rows.")
     importances = None
     if file.target:
@@ -106,6 +132,7 @@ def _fit(options: Namespace) -> scores.Report:
         "best_params": getattr(model.estimator, "best_params_", None),
         "oob_score": getattr(model.estimator, "oob_score_", None),
         **(out_of_bag or {"scores": None, "baseline": None}),
+        **effects,
         "importances": importances,
         "output": options.output and str(options.output),
     }
@@ -118,7 +145,13 @@ def _check_flags(options: Namespace) -> None:
             raise ValueError("Pass --target, with the column to predict.")
     elif options.target:
         raise ValueError(f"--kind {options.kind} has no target. To leave a column out, use --drop.")
-    if options.time_budget is not None and not options.tune:
+    for kind, (_, flags) in STUDIES.items():
+        if kind == options.kind and not getattr(options, flags[0]):
+            raise ValueError(f"--kind {kind} needs --{flags[0]}, with the column that has it.")
+        for flag in flags if kind != options.kind else ():
+            if getattr(options, flag):
+                raise ValueError(f"--{flag.replace('_', '-')} needs --kind {kind}.")
+    if options.time_budget is not None and not (options.tune or _recipe(options.kind).has_stages):
         raise ValueError("--time-budget limits the search of --tune. Pass both.")
     if options.task not in (None, *KINDS[options.kind].estimators):
         raise ValueError(f"--kind {options.kind} does no {options.task}. Leave out --task.")
@@ -142,7 +175,7 @@ def _recipe(kind: str) -> Recipe:
 def _streams(source: Source, options: Namespace) -> bool:
     needs_all_rows = (
         options.tune or options.ignore_case or options.importance not in (None, "impurity")
-    )
+    ) or options.calibrate
     recipe = _recipe(options.kind)
     needs_all_rows = needs_all_rows or recipe.leaf_estimator.needs_all_rows
     if needs_all_rows or not recipe.is_ensemble or options.max_samples in (None, "balanced"):
@@ -179,12 +212,12 @@ def _fit_in_batches(
     estimator = _announce(source, file, options)
     leaks.warn_of_row_numbers(next(file.batches()).X)
     started = time.perf_counter()
-    model = Model(fit_batches(estimator, file.batches))
+    model = Model(fit_batches(estimator, lambda: (rows[:4] for rows in file.batches())))
     seconds = time.perf_counter() - started
     show.say_columns(model.schema, file.spellings)
     if options.no_score:
         return model, None, seconds
-    X, y, weights, _ = zip(*file.batches(_suspects(model)), strict=True)
+    X, y, weights, *_ = zip(*file.batches(_suspects(model)), strict=True)
     table = pa.concat_tables(X, promote_options="permissive")
     return model, Rows(table, _join(y), _join(weights) if options.weight else None, None), seconds
 
@@ -209,11 +242,11 @@ def _announce(source: Source, file: TrainingFile, options: Namespace) -> Any:
 def _build_estimator(task: str, options: Namespace) -> Any:
     kind: Any = estimator_class(KINDS[options.kind].estimators[task])
     taken = {*inspect.signature(kind).parameters, *inspect.signature(kind.fit).parameters}
-    if task == "regression" and options.class_weight:
-        raise ValueError(
-            "--class-weight is for classes. Leave it out, or pass --task classification."
-        )
+    if task == "regression" and (options.class_weight or options.calibrate):
+        flag = "--calibrate" if options.calibrate else "--class-weight"
+        raise ValueError(f"{flag} is for classes. Leave it out, or pass --task classification.")
     given = {name: value for name in PARAMETERS if (value := getattr(options, name)) is not None}
+    given |= {"calibrate": True} if options.calibrate else {}
     needs = {
         "weight": "sample_weight",
         "group": "groups",
@@ -228,6 +261,7 @@ def _build_estimator(task: str, options: Namespace) -> Any:
     usual = {
         "bootstrap": "oob_score" in taken,
         "oob_score": not options.no_score and (options.scoring or True),
+        "time_budget": options.time_budget,
         "n_jobs": options.n_jobs,
         "verbose": int(not options.quiet),
     }
@@ -240,9 +274,11 @@ def _suspects(model: Model) -> list[str]:
 
 
 def _truth(model: Model, y: Cells) -> np.ndarray:
-    """Numbers, or positions among the classes."""
+    """Numbers, positions among the classes, or times in the form that their target scores."""
+    if model.task == "survival":
+        return model.fitted.target.read(y, len(y))[1][:, 0]
     if not model.classes:
-        return np.asarray(y.cast(pa.float64(), safe=False))
+        return as_floats(y, "--target")
     values = pc.unique(y)
     positions = np.argsort(np.argsort(np.asarray(values))).astype(np.int32)  # classes are sorted
     return positions[np.asarray(pc.index_in(y, values))]
@@ -253,13 +289,15 @@ def _score(model: Model, truth: np.ndarray, weights: Cells | None) -> scores.Rep
         return None
     scored = ~np.isnan(predicted.reshape(len(truth), -1)[:, 0])
     if weights is not None:
-        weights = np.asarray(weights.cast(pa.float64(), safe=False))
+        weights = as_floats(weights, "--weight")
         scored &= weights > 0
         weights = weights[scored]
     if not scored.any():
         return None
     if not scored.all():
         truth, predicted = truth[scored], predicted[scored]
+    if model.task == "survival":
+        return scores.score_risks(truth, predicted, weights)
     if not model.classes:
         return scores.score_numbers(truth, predicted, weights)
     rows = scores.Classified.of(truth, predicted)

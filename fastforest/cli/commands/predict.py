@@ -3,9 +3,10 @@
 import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,35 @@ from fastforest.cli.reading.new_rows import NewRows
 from fastforest.cli.writing import check_output, output_format, write_tables
 
 REASON_PARTS = ("", "_value", "_effect")
+
+
+class Extra(NamedTuple):
+    """A flag that adds columns from one of the estimator's methods."""
+
+    method: str
+    kinds: str
+    names: Callable[[Any], list[str]]
+    keyword: str | None = None
+
+
+EXTRAS = {
+    "quantiles": Extra(
+        "predict_quantiles",
+        "quantile",
+        lambda levels: [f"quantile_{q}" for q in levels],
+        "quantiles",
+    ),
+    "interval": Extra(
+        "predict_interval", "causal` or `quantile", lambda _: ["lower", "upper"], "coverage"
+    ),
+    "median": Extra("predict_median_time", "survival", lambda _: ["median_time"]),
+    "survival_at": Extra(
+        "predict_survival_function",
+        "survival",
+        lambda times: [f"survival_{t:.15g}" for t in times],
+        "times",
+    ),
+}
 
 
 def run(options: Namespace) -> None:
@@ -34,7 +64,7 @@ def run(options: Namespace) -> None:
                 "Pass another --prediction-column, or leave it out of --keep."
             )
         rows = NewRows(model.schema, model.record, source, dict.fromkeys(kept, "text"))
-        step = model.batch_rows(bool(options.explain))
+        step = model.batch_rows(bool(options.explain), len(results))
 
         def answer(table: pa.Table, X: pa.Table) -> pa.Table:
             columns = _predict(model, X, table.select(rows.columns), options)
@@ -53,13 +83,21 @@ def run(options: Namespace) -> None:
         print(printable(f"Wrote {counted(n_rows, 'row')} to {options.output}."), file=sys.stderr)
 
 
+def _extras(options: Namespace) -> list[tuple[str, Extra, Any]]:
+    """The flags that were given, and their values."""
+    values = ((flag, extra, getattr(options, flag)) for flag, extra in EXTRAS.items())
+    return [each for each in values if each[2] is not None]
+
+
 def _result_names(model: Model, options: Namespace) -> list[str]:
     if options.proba and not model.classes:
         raise ValueError(f"--proba is for classes, and {options.model} is for {model.task}.")
-    if options.quantiles and not hasattr(model.estimator, "predict_quantiles"):
-        raise ValueError(
-            f"--quantiles needs a model from `fit --kind quantile`, not {options.model}."
-        )
+    for flag, extra, _ in _extras(options):
+        if not hasattr(model.estimator, extra.method):
+            raise ValueError(
+                f"--{flag.replace('_', '-')} needs a model from `fit --kind {extra.kinds}`, not "
+                f"{options.model}."
+            )
     if not model.fitted.predictor.has_values:
         if options.explain:
             raise ValueError(f"--explain needs predictions, and {options.model} gives leaves.")
@@ -72,7 +110,7 @@ def _result_names(model: Model, options: Namespace) -> list[str]:
     if options.proba:
         for output, labels in zip(outputs, model.classes, strict=True):
             names += [f"probability{output}_{label}" for label in labels]
-    names += [f"quantile_{level}" for level in options.quantiles or ()]
+    names += [name for _, extra, value in _extras(options) for name in extra.names(value)]
     ranks = range(1, min(options.explain or 0, model.schema.n_columns) + 1)
     return names + [
         f"reason{output}_{rank}{part}"
@@ -100,8 +138,9 @@ def _predict(model: Model, X: pa.Table, written: pa.Table, options: Namespace) -
         columns += [column for part in shares if options.proba for column in part.T]
     if not model.fitted.target.is_supervised:
         columns.insert(0, model.fitted.target.answers(np.column_stack(columns)))
-    if options.quantiles:
-        columns += list(model.estimator.predict_quantiles(X, options.quantiles).T)
+    for _, extra, value in _extras(options):
+        keywords = {extra.keyword: value} if extra.keyword else {}
+        columns += list(np.atleast_2d(getattr(model.estimator, extra.method)(X, **keywords).T))
     if options.explain:
         values = np.atleast_3d(fastforest.explain.shap_values(model.estimator, X).values)
         for position in positions:

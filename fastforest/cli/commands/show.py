@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ MEASURES = {
     "impurity": "share of impurity",
     "corrected": "impurity, corrected for chance",
     "permutation": "rise in out-of-bag error under permutation",
+    "effect": "share of the differences in effect",
 }
+OWN_MEASURES = {"causal effects": "effect"}
 BAR_WIDTH = 30
 
 
@@ -29,6 +32,9 @@ def run(options: Namespace) -> None:
     say(f"Model: {kind.__name__}, {counted(len(leaves), 'tree')}, {sum(leaves):,} leaves")
     target = quoted(record.target) if record.target else counted(estimator.n_outputs_, "output")
     say(f"Task: {model.task}" + f" of {target}" * model.fitted.target.is_supervised)
+    for role, name in (("Event", record.event), ("Treatment", record.treatment)):
+        if name:
+            say(f"{role}: {quoted(name)}")
     for labels in model.classes:
         say(f"Classes: {listed([*labels])}")
     changed = {
@@ -40,6 +46,7 @@ def run(options: Namespace) -> None:
     say(f"Parameters: {_assignments(changed) or 'the defaults'}")
     say_columns(model.schema, record.spellings)
     say_scores(model)
+    say_effects(describe_effects(model))
     if options.importance:
         model.fitted.recipe.require_target("--importance")
         say_importances(model, "Feature importance")
@@ -70,8 +77,10 @@ def say_scores(model: Model) -> None:
     if hasattr(estimator, "best_params_"):
         settings = counted(len(estimator.trials_), "setting")
         say(f"Tuned over {settings}: {_assignments(estimator.best_params_)}")
+    if hasattr(estimator, "n_stages_"):
+        say(f"Stages: {estimator.n_stages_}")
     if hasattr(estimator, "oob_score_"):
-        usual = "accuracy" if model.classes else "R2"
+        usual = model.fitted.target.score_name.replace("²", "2")
         name = estimator.oob_score if isinstance(estimator.oob_score, str) else usual
         line, baseline = (
             f"Out-of-bag score ({name}): {estimator.oob_score_:.4f}",
@@ -84,13 +93,34 @@ def say_scores(model: Model) -> None:
         )
 
 
+def describe_effects(model: Model) -> dict[str, Any]:
+    """A causal forest's findings, and nothing for another kind."""
+    if not hasattr(estimator := model.estimator, "average_effect"):
+        return {}
+    return {
+        "average_effect": asdict(estimator.average_effect()),
+        "heterogeneity": asdict(estimator.heterogeneity_test()),
+    }
+
+
+def say_effects(effects: Mapping[str, Any]) -> None:
+    if not effects:
+        return
+    line = (
+        "Average effect: {estimate:.4g}, standard error {standard_error:.3g}, "
+        "95% interval {interval[0]:.4g} to {interval[1]:.4g}, p = {p_value:.2g}"
+    )
+    say(line.format(**effects["average_effect"]))
+    say(f"Test of whether the effect varies: p = {effects['heterogeneity']['p_value']:.2g}")
+
+
 def say_importances(model: Model, title: str, most: int | None = None) -> None:
     values, measure = (
         model.estimator.feature_importances_,
-        getattr(model.estimator, "importance", "impurity"),
+        getattr(model.estimator, "importance", OWN_MEASURES.get(model.task, "impurity")),
     )
     bars = np.rint(BAR_WIDTH * values / (values.max() or 1)).astype(int)
-    style = ".4f" if measure == "impurity" else "9.4g"
+    style = ".4f" if "share" in MEASURES[measure] else "9.4g"
     rows = (
         (model.schema.labels[j], f"{values[j]:{style}}  {'#' * bars[j]}".rstrip())
         for j in np.argsort(-values, kind="stable")[:most]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -61,6 +62,15 @@ class Source:
         for span in self.flags.skip_rows:
             skipped[slice(*rows.searchsorted([span.start, span.stop]))] = True
         return self._leave_out(table.append_column(ROW, [rows]), skipped, "--skip-rows says so")
+
+    def refuse_rows(self, name: str, is_bad: np.ndarray, rows: Any, need: str) -> None:
+        """Names the first of the `rows` whose value in this column is bad."""
+        if is_bad.any():
+            row = rows[is_bad.argmax()]
+            raise ValueError(
+                f"{self.label}, column {quoted(name)}, row {row}: the value must be {need}. "
+                f"Mend it, or pass --skip-rows {row}."
+            )
 
     @cached_property
     def _names_by_fold(self) -> dict[str, list[str]]:

@@ -5,8 +5,11 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from fastforest.cli.messages import quoted
 
 Cells = Any
 """A pyarrow Array or ChunkedArray."""
@@ -62,6 +65,17 @@ def is_text(cells: Cells) -> bool:
 
 def is_number(cells: Cells) -> bool:
     return str(cells.type).startswith(("int", "uint", "halffloat", "float", "double", "decimal"))
+
+
+def as_floats(cells: Cells, name: str) -> np.ndarray:
+    """NaN where there is no value."""
+    if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+        raise ValueError(f"Column {quoted(name)} holds {cells.type}. Convert it to numbers.")
+    return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
+def is_size(numbers: np.ndarray) -> np.ndarray:
+    return np.isfinite(numbers) & (numbers >= 0)
 
 
 def fits(cells: Cells, pattern: str) -> Cells:

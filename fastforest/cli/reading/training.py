@@ -1,15 +1,15 @@
 """Reads a file as training data: which columns, what each holds, and the task."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._core.threads import map_on_threads
 from fastforest.cli.messages import counted, listed, quoted, warn
-from fastforest.cli.options import Spelling
+from fastforest.cli.options import NO_LABELS, Spelling
 from fastforest.cli.reading import targets, text
 from fastforest.cli.reading.columns import ColumnReader
 from fastforest.cli.reading.inference import infer_content
@@ -38,6 +38,8 @@ class Rows(NamedTuple):
     y: Cells | None
     sample_weight: Cells | None
     groups: Cells | None
+    treatment: Any = None
+    propensity: Any = None
 
 
 class TrainingFile:
@@ -45,8 +47,14 @@ class TrainingFile:
     reason: str
     """Why it is that task."""
     n_rows: int
+    event: str | None = None
+    event_labels = NO_LABELS
+    treatment: str | None = None
 
-    def __init__(self, source: Source, request: Request) -> None:
+    def __init__(
+        self, source: Source, request: Request, roles: Mapping[str, str] | None = None
+    ) -> None:
+        """`roles` has, by their flags, further columns that are no features."""
         self._source, self._request = source, request
         self.target = request.target and source.find(request.target, "--target")
         self._weight = request.weight and source.find(request.weight, "--weight")
@@ -59,6 +67,10 @@ class TrainingFile:
         if self.target in {*dropped, self._weight, self._group}:
             raise ValueError("The --target column cannot be --drop, --weight or --group as well.")
         self._others = list(dict.fromkeys(filter(None, (self.target, self._weight, self._group))))
+        for flag, name in (roles or {}).items():
+            if name in self._others:
+                raise ValueError(f"The {flag} column {quoted(name)} is given for another flag too.")
+            self._others.append(name)
         excluded = {"", *dropped, *self._others}
         self.features = [
             source.find(name, "training") for name in source.names if name not in excluded
@@ -66,11 +78,28 @@ class TrainingFile:
         if not self.features:
             raise ValueError(f"{source.label} has no column to learn from besides the target.")
         self._empty: list[str] = []
+        self._left_out: list[str] = []
         self._contents: dict[str, str] = {}
         self.spellings: dict[str, Spelling] = {}
 
     def read(self) -> Rows:
         """The whole file at once."""
+        table, values = self._read_values()
+        if not self.target:
+            self.task, self.n_rows = str(self._request.task), len(values)
+            return self._rows(values, self.features)
+        self._choose_task([values[self.target]])
+        if self.task == "classification" and self._source.separator:
+            labels = targets.as_written(
+                table[self.target], values[self.target], self._request.ignore_case
+            )
+            values = values.set_column(len(self.features), self.target, labels)
+            self._distinct = pc.unique(labels).drop_null()
+        _warn_of_spellings(values.select([self.target]))
+        return self._labelled_rows(values, self.features)
+
+    def _read_values(self) -> tuple[pa.Table, pa.Table]:
+        """The cells as they are written, and their values."""
         table = self._infer_contents(whole=True)
         if self._source.separator:  # nothing says whether such a column is for numbers or text
             self._empty = [name for name in self.features if table[name].null_count == len(table)]
@@ -81,20 +110,9 @@ class TrainingFile:
         values = next(self._values([table], self.features + self._others, totals))
         if row := totals.leave_out():
             values, table = (each.filter(pc.not_equal(table[ROW], row)) for each in (values, table))
-        if not self.target:
-            self.task, self.n_rows, self._n_unlabelled = str(self._request.task), len(values), 0
-        else:
-            self._choose_task([values[self.target]])
-        if self.task == "classification" and self._source.separator:
-            labels = targets.as_written(
-                table[self.target], values[self.target], self._request.ignore_case
-            )
-            values = values.set_column(len(self.features), self.target, labels)
-            self._distinct = pc.unique(labels).drop_null()
-        for name, cells in zip(values.column_names, values.columns, strict=True):
-            if text.is_text(cells):
-                _warn_of_spellings(name, cells)
-        return self._rows(values, self.features)
+        named = [*self.features, *filter(None, [self._group])]
+        _warn_of_spellings(values.select(named))
+        return table, values
 
     def scan(self) -> None:
         """Prepares for `batches`, on a file that need not fit in memory."""
@@ -106,7 +124,7 @@ class TrainingFile:
         """With the features named, or else all."""
         names, totals = [*(features or self.features), *self._others], Totals(self._source)
         for values in self._values(self._source.batches(names), names, totals):
-            if len((rows := self._rows(values, features or self.features)).X):
+            if len((rows := self._labelled_rows(values, features or self.features)).X):
                 yield rows
         if not features and (row := totals.find() or totals.find(times=2)):
             raise ValueError(f"Row {row} sums the others. Pass --skip-rows {row} or --keep-totals.")
@@ -129,6 +147,8 @@ class TrainingFile:
         return table
 
     def _content(self, name: str, cells: Cells) -> tuple[str, str | None]:
+        if name in self._contents:
+            return self._contents[name], None
         task = self._request.task if name == self.target else None
         if name == self.target and pa.types.is_nested(cells.type):
             raise ValueError(f"The target {quoted(name)} holds {cells.type}. Check --target.")
@@ -137,7 +157,7 @@ class TrainingFile:
         if name in self._categorical or name == self._group or not text.is_text(cells):
             return "text", None
         content, example = infer_content(cells, self._source.flags)
-        if task:  # labels, of which only the gaps depend on what they look like
+        if task == "classification":  # labels, of which only the gaps depend on what they look like
             return ("labels" if content != "text" and self._source.separator else "text"), None
         is_asked = content == "datetime" and self._source.flags.date_format
         if self._source.separator or content == "text" or is_asked:
@@ -165,37 +185,43 @@ class TrainingFile:
         return text.merge_spellings(cells) if self._request.ignore_case else cells
 
     def _choose_task(self, batches: Iterable[Cells]) -> None:
-        self._distinct, self.n_rows, self._n_unlabelled = targets.distinct_values(batches)
+        self._distinct, self.n_rows, n_unlabelled = targets.distinct_values(batches)
+        if n_unlabelled:
+            self._left_out.append(f"{counted(n_unlabelled, 'row')} without a target")
         self.task, self.reason = targets.choose_task(
             self.target, self._distinct, self.n_rows, self._request.task
         )
 
+    def _labelled_rows(self, table: pa.Table, features: Sequence[str]) -> Rows:
+        if not pc.all(labelled := targets.has_value(table[self.target])).as_py():
+            table = table.filter(labelled)
+        y = targets.as_targets(table[self.target], self.task, self._distinct)
+        return self._rows(table, features)._replace(y=y)
+
     def _rows(self, table: pa.Table, features: Sequence[str]) -> Rows:
-        y = None
-        if self.target:
-            if not pc.all(labelled := targets.has_value(table[self.target])).as_py():
-                table = table.filter(labelled)
-            y = targets.as_targets(table[self.target], self.task, self._distinct)
         X = table.select(features)
         for j, name in enumerate(features):
             if name in self._categorical and not text.is_text(X[name]):
                 X = X.set_column(j, name, X[name].dictionary_encode())
-        return Rows(X, y, *(table[name] if name else None for name in (self._weight, self._group)))
+        weights, groups = (table[name] if name else None for name in (self._weight, self._group))
+        return Rows(X, None, weights, groups)
 
     def left_out(self) -> list[str]:
         """What the model does not learn from, though no flag said so."""
         n_unnamed = self._source.names.count("")
         return [
-            *[f"{counted(self._n_unlabelled, 'row')} without a target"] * (self._n_unlabelled > 0),
+            *self._left_out,
             *[f"{counted(n_unnamed, 'column')} without a name"] * (n_unnamed > 0),
             *[f"the empty {listed(self._empty)}"] * bool(self._empty),
         ]
 
 
-def _warn_of_spellings(name: str, cells: Cells) -> None:
-    if len(pc.unique(cells)) <= text.MOST_WORDS and (twins := text.rarer_spellings(cells)):
-        rare, usual = map(quoted, next(iter(twins.items())))
-        warn(
-            f"Column {quoted(name)} has both {usual} and {rare}, which are kept apart. "
-            "Pass --ignore-case if they are one."
-        )
+def _warn_of_spellings(table: pa.Table) -> None:
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        is_words = text.is_text(cells) and len(pc.unique(cells)) <= text.MOST_WORDS
+        if is_words and (twins := text.rarer_spellings(cells)):
+            rare, usual = map(quoted, next(iter(twins.items())))
+            warn(
+                f"Column {quoted(name)} has both {usual} and {rare}, which are kept apart. "
+                "Pass --ignore-case if they are one."
+            )
