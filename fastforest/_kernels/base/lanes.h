@@ -2,6 +2,7 @@
  * Every floating-point primitive works lane by lane, so all widths give the same bits. */
 #ifndef FASTFOREST_LANES_H
 #define FASTFOREST_LANES_H
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -49,11 +50,14 @@ typedef double double_pair VECTOR(16);
 #define bits_of(x) ((double_bits)(x))
 #define from_bits(x) ((doubles)(x))
 #define as_floats(words) ((floats)(words))
+#define pair_of(first, second) ((double_pair){first, second})
+#define pair_sum(a, b) ((a) + (b))
 #define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
 #define stay_scalar() __asm__ volatile("")
 /* GCC drops a function that does nothing but prefetch, unless it holds something volatile. */
 #define prefetch(address) ({ __builtin_prefetch(address); stay_scalar(); })
 #define lowest_bit(bits) __builtin_ctzll(bits)
+#define count_bits(bits) __builtin_popcount(bits)
 #define bit_length(x) ((x) != 0 ? 32 - __builtin_clz(x) : 0)
 
 #define GATHER_ONE(i, base, indices, step, scale) word_at((base) + (size_t)(indices)[(i) * (step)] * (scale))
@@ -61,14 +65,29 @@ typedef double double_pair VECTOR(16);
 /* Words are gathered by plain loads: gather instructions are slower on AMD and on patched Intel. */
 #if LANES == 8
 #define LANE_NUMBERS ((ints){0, 1, 2, 3, 4, 5, 6, 7})
-#define gather_words(...) ((ints){GATHER_FOUR(0, __VA_ARGS__), GATHER_FOUR(4, __VA_ARGS__)})
-#define widen_keys(p) ((ints){(p)[0], (p)[0], (p)[1], (p)[1], (p)[2], (p)[2], (p)[3], (p)[3]})
+#define SPREAD_ONE(...) _mm256_set1_epi32(GATHER_ONE(__VA_ARGS__))
+#define SPREAD_TWO(i, ...) _mm256_blend_epi32(SPREAD_ONE(i, __VA_ARGS__), SPREAD_ONE(i + 1, __VA_ARGS__), 0xAA)
+#define SPREAD_FOUR(i, ...) _mm256_blend_epi32(SPREAD_TWO(i, __VA_ARGS__), SPREAD_TWO(i + 2, __VA_ARGS__), 0xCC)
+#define gather_words(...) ((ints)_mm256_blend_epi32(SPREAD_FOUR(0, __VA_ARGS__), SPREAD_FOUR(4, __VA_ARGS__), 0xF0))
+#define widen_keys(p) ((ints)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(p))), (x86_ints)((LANE_NUMBERS >> 1) * 0x04040404 + 0x03020100)))
+#define set_quad(to, a, b, c, d) (*(doubles *)(to) = (doubles){a, b, c, d})
 #define add_quad(to, from) (*(doubles *)(to) += *(const doubles *)(from))
 #define larger_ints(a, b) ((ints)_mm256_max_epi32((x86_ints)(a), (x86_ints)(b)))
 #define smaller_ints(a, b) ((ints)_mm256_min_epi32((x86_ints)(a), (x86_ints)(b)))
 #define LOAD_RECORDS(p) _mm256_loadu2_m128((const float *)(p)[4], (const float *)(p)[0])
 #define ADVANCE_HALF(p, steps, i) (((double_bits *)(p))[i] += (double_bits)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((x86_ints)(steps), i)) * sizeof(**(p)))
 #define advance_pointers(p, steps) (ADVANCE_HALF(p, steps, 0), ADVANCE_HALF(p, steps, 1))
+#define JOIN_PAIRS(p, i) _mm256_set_m128d((p)[i + 2], (p)[i])
+#define firsts_of(p) ((doubles)_mm256_unpacklo_pd(JOIN_PAIRS(p, 0), JOIN_PAIRS(p, 1)))
+#define seconds_of(p) ((doubles)_mm256_unpackhi_pd(JOIN_PAIRS(p, 0), JOIN_PAIRS(p, 1)))
+/* For each set of lanes, their numbers in a row, a byte each. */
+#define KEPT(m, i) ((uint64_t)((m) >> i & 1) * i << 8 * count_bits((m) & ((1 << i) - 1)))
+#define KEPT_1(m) KEPT(m, 1) | KEPT(m, 2) | KEPT(m, 3) | KEPT(m, 4) | KEPT(m, 5) | KEPT(m, 6) | KEPT(m, 7)
+#define KEPT_4(m) KEPT_1(m), KEPT_1(m + 1), KEPT_1(m + 2), KEPT_1(m + 3)
+#define KEPT_16(m) KEPT_4(m), KEPT_4(m + 4), KEPT_4(m + 8), KEPT_4(m + 12)
+#define KEPT_64(m) KEPT_16(m), KEPT_16(m + 16), KEPT_16(m + 32), KEPT_16(m + 48)
+static const uint64_t KEPT_LANES[256] = {KEPT_64(0), KEPT_64(64), KEPT_64(128), KEPT_64(192)};
+#define store_kept(to, v, bits) (*(ints *)(to) = (ints)_mm256_permutevar8x32_epi32((x86_ints)(v), _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(KEPT_LANES + (bits))))))
 #define FOLD_HALVES(v, pick) v = pick(v, (__typeof__(v))_mm256_permute4x64_epi64((x86_ints)v, 0x4E))
 #define SWAPPED(v, by) ((__typeof__(v)){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by], v[4 ^ by], v[5 ^ by], v[6 ^ by], v[7 ^ by]})
 #else
@@ -85,6 +104,9 @@ typedef double double_pair VECTOR(16);
 #endif
 #define LOAD_RECORDS(p) ({ floats record; memcpy(&record, (p)[0], 16); record; })
 #define advance_pointers(p, steps) ((p)[0] += (steps)[0], (p)[1] += (steps)[1], (p)[2] += (steps)[2], (p)[3] += (steps)[3])
+#define firsts_of(p) ((doubles){(p)[0][0], (p)[1][0]})
+#define seconds_of(p) ((doubles){(p)[0][1], (p)[1][1]})
+static inline void store_kept(int32_t *to, ints v, unsigned bits) { for (int i = 0; i < 4; to += bits >> i++ & 1) *to = v[i]; }
 #define FOLD_HALVES(v, pick)
 #define SWAPPED(v, by) ((__typeof__(v)){v[by], v[1 ^ by], v[2 ^ by], v[3 ^ by]})
 #endif
@@ -184,6 +206,11 @@ typedef struct { double entries[2]; } double_pair;
 #define if_greater(a, b, x, y) ((a) > (b) ? (x) : (y))
 #define if_equal(a, b, x, y) ((a) == (b) ? (x) : (y))
 #define unless_greater(a, b, x) ((a) > (b) ? 0 : (x))
+#define pair_of(first, second) ((double_pair){{first, second}})
+#define pair_sum(a, b) pair_of((a).entries[0] + (b).entries[0], (a).entries[1] + (b).entries[1])
+#define firsts_of(p) ((p)->entries[0])
+#define seconds_of(p) ((p)->entries[1])
+#define store_kept(to, v, bits) (*(to) = (v))
 #define add_pair(to, from) ((to)[0] += (from)[0], (to)[1] += (from)[1])
 #define add_quad(to, from) (add_pair(to, from), add_pair((to) + 2, (from) + 2))
 #define stay_scalar() ((void)0)
@@ -207,6 +234,7 @@ typedef struct { double entries[2]; } double_pair;
 #define lanes_equal(a, b) ((unsigned)((a) == (b)))
 #define wide_lanes_at_least lanes_at_least
 static inline int lowest_bit(uint64_t x) { int n = 0; for (; !(x & 1); x >>= 1) n++; return n; }
+static inline int count_bits(unsigned x) { int n = 0; for (; x; x &= x - 1) n++; return n; }
 static inline float as_floats(int32_t word) { float x; memcpy(&x, &word, 4); return x; }
 static inline double_bits bits_of(double x) { double_bits b; memcpy(&b, &x, 8); return b; }
 static inline double from_bits(double_bits b) { double x; memcpy(&x, &b, 8); return x; }
@@ -214,6 +242,16 @@ static inline int bit_length(uint32_t x) { int n = 0; for (; x; x >>= 1) n++; re
 
 #endif
 
+#if LANES < 8
+#define set_quad(to, a, b, c, d) (*(double_pair *)(to) = pair_of(a, b), ((double_pair *)(to))[1] = pair_of(c, d))
+#endif
+static inline doubles square_roots(doubles v) {
+    double each[WIDE_LANES];
+    memcpy(each, &v, sizeof v);
+    for (int i = 0; i < WIDE_LANES; i++) each[i] = sqrt(each[i]);
+    memcpy(&v, each, sizeof v);
+    return v;
+}
 #define word_from(low, high, bit) ((ints)((int_bits)(low) >> (bit) | (int_bits)(high) << 1 << (31 - (bit))))
 
 #if defined(__GNUC__) && defined(__x86_64__)

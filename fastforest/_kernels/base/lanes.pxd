@@ -1,5 +1,5 @@
 """Declarations of lanes.h, and the operations that floats and doubles share."""
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "lanes.h" nogil:
@@ -22,6 +22,7 @@ cdef extern from "lanes.h" nogil:
 
     floats floats_if_greater "if_greater"(floats a, floats b, floats then, floats otherwise)
     doubles doubles_if_greater "if_greater"(doubles a, doubles b, doubles then, doubles otherwise)
+    doubles doubles_if_ints_greater "if_greater"(ints a, ints b, doubles then, doubles otherwise)
     ints ints_if_equal "if_equal"(ints a, ints b, ints then, ints otherwise)
     ints ints_if_greater "if_greater"(ints a, ints b, ints then, ints otherwise)
     ints ints_if_floats_greater "if_greater"(floats a, floats b, ints then, ints otherwise)
@@ -36,6 +37,7 @@ cdef extern from "lanes.h" nogil:
     doubles smaller_doubles(doubles, doubles)
     ints larger_ints(ints, ints)
     ints smaller_ints(ints, ints)
+    doubles square_roots(doubles)
     float largest_float(floats)
     int32_t largest_int(ints)
     int32_t smallest_int(ints)
@@ -46,6 +48,9 @@ cdef extern from "lanes.h" nogil:
     unsigned ints_at_least "lanes_at_least"(ints, ints)
     unsigned ints_equal "lanes_equal"(ints, ints)
     int lowest_bit(uint64_t)
+    int count_bits(unsigned)
+    # Stores the lanes that have a bit, side by side. It may write a whole vector.
+    void store_kept(int32_t* to, ints source, unsigned bits)
 
     double_bits bits_of(doubles)
     doubles from_bits(double_bits)
@@ -61,7 +66,13 @@ cdef extern from "lanes.h" nogil:
     ints gather_words(const uint8_t* base, const size_t* indices, size_t step, size_t scale)
     ints gather_by_id "gather_words"(const uint8_t*, const uint32_t*, size_t step, size_t scale)
     int32_t word_at(const uint8_t*)
+    ints gather_by_half "gather_words"(const uint8_t*, const uint16_t*, size_t step, size_t scale)
+    double_pair pair_of(double first, double second)
+    double_pair pair_sum(double_pair, double_pair)
+    doubles firsts_of(const double_pair* pairs)  # of WIDE_LANES pairs
+    doubles seconds_of(const double_pair* pairs)
     void add_pair(double* to, const double* source)
+    void set_quad(double* to, double, double, double, double)
     void add_quad(double* to, const double* source)
     void stay_scalar()  # in a loop over rows, whose fields cost more to shuffle than vectors save
     void prefetch(const void*)
