@@ -9,6 +9,7 @@ from fastforest._kinds import FOLDERS
 
 if TYPE_CHECKING:
     from fastforest._imputation import ForestImputer as ForestImputer
+    from fastforest._kinds.boosted.estimator import *  # noqa: F403
     from fastforest._kinds.causal.estimator import *  # noqa: F403
     from fastforest._kinds.embedding.estimator import *  # noqa: F403
     from fastforest._kinds.isolation.estimator import *  # noqa: F403

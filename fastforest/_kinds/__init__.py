@@ -22,6 +22,7 @@ KINDS = {
     "random-forest": Kind("standard", "the default", _both("RandomForest")),
     "extra-trees": Kind("standard", "cuts at random", _both("ExtraTrees")),
     "tree": Kind("standard", "a single decision tree", _both("DecisionTree")),
+    "boosted": Kind("boosted", "the most accurate", _both("BoostedForest")),
     "quantile": Kind("quantile", "for quantiles", {"regression": "QuantileForestRegressor"}),
     "survival": Kind("survival", "for times to an event", {"survival": "RandomSurvivalForest"}),
     "causal": Kind("causal", "for a treatment's effects", {"causal effects": "CausalForest"}),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest._core.sampling.folds import FoldSampler
 from fastforest._core.sampling.halves import HalfSampler
 from fastforest._core.sampling.sampler import Bag, Sampler
 from fastforest._core.sampling.strata import FREE, Strata
@@ -25,7 +26,7 @@ def encode_bags(bags: Sequence[Bag]) -> dict[str, Any]:
 
 
 def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
-    return {
+    state = {
         "n_rows": int(sampler.n_rows),
         "n_draws": int(sampler.n_draws),
         "replace": bool(sampler.replace),
@@ -37,7 +38,12 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
         "strata": None if sampler.strata is None else sampler.strata._asdict(),
         "kept_shares": sampler.kept_shares,
         "sample_weight": sampler.sample_weight,
-    } | ({"trees_per_half": sampler.trees_per_half} if isinstance(sampler, HalfSampler) else {})
+    }
+    if isinstance(sampler, HalfSampler):
+        state["trees_per_half"] = sampler.trees_per_half
+    if isinstance(sampler, FoldSampler):
+        state["folds"] = sampler.folds
+    return state
 
 
 def decode_bags(state: dict[str, Any], n_trees: int) -> tuple[Bag, ...]:
@@ -86,6 +92,10 @@ def _decode_sampler(state: dict[str, Any]) -> Sampler:
         require(2 <= n_draws <= n_units // 2, "an honest tree's rows do not fit in half of all")
         trees_per_half = whole_number(state["trees_per_half"], "trees_per_half", 2, 64)
         kind = partial(HalfSampler, trees_per_half=trees_per_half)
+    if "folds" in state:
+        folds = checked_array(state, "folds", "u1", (None, n_units))
+        require(len(folds) and np.ptp(folds, axis=1).all(), "a bag leaves out every row")
+        kind = partial(FoldSampler, folds=folds)
     return kind(
         n_rows,
         n_draws,

@@ -76,7 +76,7 @@ def test_the_parameters_and_defaults_are_those_of_the_signature(path):
 @pytest.mark.parametrize("path", ESTIMATORS)
 def test_the_attributes_are_those_of_a_fitted_estimator(path):
     model = PUBLIC[path]()
-    if "oob_score" in model.get_params():
+    if {"oob_score", "bootstrap"} <= model.get_params().keys():
         model.set_params(oob_score=True, bootstrap=True)
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
     y = np.arange(40) % 2

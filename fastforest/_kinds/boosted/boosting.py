@@ -5,6 +5,7 @@ The result is one forest whose trees' mean is the prediction, or the classes' lo
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ WEIGHTS = np.linspace(0, 1, 11)
 WEIGHT_PENALTY, OVERRATED = 2, 0.3
 """A row is out of bag for a lone chain, which does worse than all together. So the plain forest
 seems to deserve about this much weight when it deserves none."""
+SURE_ROWS = 1_000
+"""On fewer rows the stages may be ahead by luck, and less of that weight is taken back."""
 
 
 class Boosted(NamedTuple):
@@ -63,7 +66,8 @@ class Chained(NamedTuple):
     bags: Sequence[Bag] = ()
     shapes: Sequence[Shape] = ()
     factor: float = 0
-    """Turns the sum of the trees into scores."""
+    offsets: np.ndarray | float = 0
+    """The scores are these, plus `factor` times the sum of the trees."""
 
 
 class Blend(NamedTuple):
@@ -115,14 +119,17 @@ def _deal_folds(dataset: Dataset, like: Sampler, n_repeats: int, seed: int) -> F
 
 def _chain(stages: Stages, deadline: float, on_tree: OnTree) -> Chained | None:
     """None if stages do no good."""
-    task = stages.task
-    shapes = shapes_for(int(np.count_nonzero(task.evidence)), len(task.encoded.n_codes))
-    chosen = add_stages(stages, shapes, deadline, on_tree)
+    task, chosen = stages.task, add_stages(stages, shapes_for(stages.task), deadline, on_tree)
     if stages.losses[-1] >= stages.losses[0]:
         return None
     scores = stages.out_of_bag()
-    scale = _first_minimum(SCALES, lambda a: task.loss(a * scores) + SCALE_PENALTY * (a - 1) ** 2)
-    return Chained(scale * scores, stages.trees, stages.bags, chosen, scale / stages.sampler.n_bags)
+    offsets = cache(lambda scale: task.offsets(scale * scores))
+    scale = _first_minimum(
+        SCALES, lambda a: task.loss(a * scores + offsets(a)) + SCALE_PENALTY * (a - 1) ** 2
+    )
+    factor, shift = scale / stages.sampler.n_bags, offsets(scale) + stages.averaging_loss()
+    scores = scale * scores + offsets(scale)
+    return Chained(scores, stages.trees, stages.bags, chosen, factor, shift)
 
 
 def _blend(task: Task, plain: PlainForest, chained: Chained) -> Blend:
@@ -135,7 +142,8 @@ def _blend(task: Task, plain: PlainForest, chained: Chained) -> Blend:
         lambda w: task.loss(chained.scores + w * change) + WEIGHT_PENALTY * (w - usual) ** 2,
     )
     if chained.trees:
-        weight = max(0, round((weight - OVERRATED) / (1 - OVERRATED), 2))
+        overrated = OVERRATED * min(1, task.n_telling_rows / SURE_ROWS)
+        weight = max(0, round((weight - overrated) / (1 - overrated), 2))
     scores = chained.scores + weight * change
     if not chained.trees:
         scores[np.isnan(values[:, 0])] = np.nan
@@ -160,9 +168,11 @@ def _join(task: Task, plain: Forest, chained: Chained, blend: Blend) -> Boosted:
         return Boosted(plain, Predictor(), out_of_bag, [], weight)
     n_plain, n_chained = len(plain.trees) * (weight > 0), len(chained.trees) * (weight < 1)
 
+    origin = task.origin + (1 - weight) * chained.offsets
+
     def with_scores(tree: Tree, scores: np.ndarray, factor: float) -> Tree:
         scores *= factor * (n_plain + n_chained) * task.unit  # in place, to spare a second model
-        scores += task.origin
+        scores += origin
         scores.flags.writeable = False
         return tree._replace(labels=None, values=scores).with_impurities(None)
 

@@ -3,8 +3,11 @@
 import math
 import time
 
+import numpy as np
+
 from fastforest._core.training.progress import OnTree
 from fastforest._kinds.boosted.stages import Shape, Stages
+from fastforest._kinds.boosted.task import Task
 
 FIRST_RATE, LAST_RATE, RATE_STEP = 0.1, 0.3, 0.005
 """A noisy table is done after some tens of stages and needs small steps; others need larger."""
@@ -17,17 +20,19 @@ LEAST_LOSS = 1e-12
 """Of the first loss. A target that is a function of a few steps gets there, and needs no more."""
 
 
-def shapes_for(n_rows: int, n_columns: int) -> list[Shape]:
+def shapes_for(task: Task) -> list[Shape]:
     """Best cuts of few features and of many, and deeper trees of random cuts."""
+    n_rows, n_columns = task.n_telling_rows, len(task.encoded.n_codes)
     depth, few = n_rows.bit_length(), min(n_columns / 3, 2 * math.sqrt(n_columns))
+    rarity = math.sqrt(np.count_nonzero(task.evidence) / n_rows)
 
     def features(factor: float) -> int:
         return min(n_columns, math.ceil(factor * few - 0.2))
 
     return [
-        Shape(False, max(3, depth - 8), features(1), 5),
-        Shape(True, max(4, depth - 4), features(1.5), 3),
-        Shape(False, max(3, depth - 7), features(2.4), 5),
+        Shape(False, max(3, depth - 8), features(1), round(5 * rarity)),
+        Shape(True, max(4, depth - 4), features(1.5), round(3 * rarity)),
+        Shape(False, max(3, depth - 7), features(2.4), round(5 * rarity)),
     ]
 
 

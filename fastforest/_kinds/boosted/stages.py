@@ -20,9 +20,9 @@ from fastforest._core.trees.outputs import Outputs, numbers
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.boosting.chains import Chain
-from fastforest._kernels.boosting.links import log
+from fastforest._kernels.boosting.links import log, softmax
 from fastforest._kernels.grow.sampling import tree_seed
-from fastforest._kinds.boosted.task import Task, centred
+from fastforest._kinds.boosted.task import Task, centred, damped
 
 DIRECTIONS = 3
 """Wider residuals are searched along this many random directions. Leaves still get them all."""
@@ -31,8 +31,8 @@ RIDGE = 0.3
 LEAST_GAIN = 0.002
 """Of a split, in rows' worth of the loss. It leaves alone the rows that are already right, which
 made a model of 26 classes four times smaller, for 3% more loss."""
-LARGEST_STEP = 1.5
-"""Of a logit. Newton's step overshoots where a leaf is full of a class that was thought rare."""
+PRIOR_ROWS = 2
+"""Added to both sides of a ratio of expected rows, which is noise where both are near 0."""
 THREAD_ROWS = 2_000
 """Smaller trees are done in the time that it takes to hand over the GIL."""
 LONG_TREE_ROWS = 200_000
@@ -117,13 +117,12 @@ class Stages:
         return builder.grow([(seed, *self.rows[bag])])[0]
 
     def steps(self, sums: np.ndarray, rate: float) -> np.ndarray:
-        """Newton's, from `Chain.leaf_sums`. The factor for classes is Friedman's (2001)."""
+        """Newton's, from `Chain.leaf_sums`."""
         (residuals, curvatures), outputs = sums, self.task.outputs
         if not outputs.of_classes:
             return rate * residuals / (curvatures + RIDGE)
         sizes = np.repeat(outputs.sizes, outputs.sizes)
-        steps = rate * residuals / (curvatures + RIDGE * 2 / sizes)
-        return steps.clip(-LARGEST_STEP, LARGEST_STEP) * (1 - 1 / sizes)
+        return damped(rate * residuals / (curvatures + RIDGE * 2 / sizes), outputs)
 
     def out_of_bag(self) -> np.ndarray:
         """Rows x width of scores: the mean over the chains that left each row out."""
@@ -133,6 +132,24 @@ class Stages:
             scores[rows] += log(own) - task.origin if task.outputs.of_classes else own
         scores /= np.bincount(np.concatenate(self.left_out))[:, None]
         return centred(scores, task.outputs) if task.outputs.of_classes else scores
+
+    def averaging_loss(self) -> np.ndarray:
+        """How far each class's logit falls short in the mean of the chains, against one alone.
+
+        A mean of logits is a geometric mean of odds, which is too low where a rare class's vary.
+        It is measured on the rows of other classes, since chains know their own rows too well.
+        """
+        task = self.task
+        if not task.outputs.of_classes:
+            return np.zeros(task.outputs.width)
+        weights = task.evidence[:, None].repeat(task.outputs.width, axis=1)
+        np.put_along_axis(weights, task.encoded.targets, 0, axis=1)
+        logits, alone = np.zeros(weights.shape), np.zeros(weights.shape[1])
+        for predictions in self.predictions:
+            logits += log(predictions) / len(self.chains)
+            alone += np.einsum("ik,ik->k", weights, predictions) / len(self.chains)
+        together = np.einsum("ik,ik->k", weights, softmax(logits, task.outputs.sizes))
+        return centred(log((alone + PRIOR_ROWS) / (together + PRIOR_ROWS)), task.outputs)
 
 
 def _directions(outputs: Outputs, seed: int) -> np.ndarray:

@@ -11,6 +11,11 @@ from fastforest._kernels.boosting.links import log, softmax
 
 LEAST_SHARE = 1e-12
 """Of a class that has no weight, so that its logit is finite."""
+RARE_ROW_WORTH = 8
+"""Trees that are sized by all the rows overfit a rare event. From 6 to 16 did about as well."""
+LARGEST_STEP = 1.5
+"""Of a logit. Newton's step overshoots where rows are full of a class that was thought rare."""
+NEWTON_STEPS, OFFSET_PENALTY = 3, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,33 @@ class Task:
         values = self.origin + self.unit * scores
         return softmax(values, self.outputs.sizes) if self.outputs.of_classes else values
 
+    def offsets(self, scores: np.ndarray) -> np.ndarray:
+        """What to add to the scores, for each class to be predicted as often as it occurs.
+
+        Trees fit a rare class's own rows so well that they leave too little of it for new rows.
+        """
+        offsets, outputs = np.zeros(self.outputs.width), self.outputs
+        if not outputs.of_classes:
+            return offsets
+        counts = _class_totals(self.encoded.targets, self.evidence, outputs.width)
+        for _ in range(NEWTON_STEPS):
+            chances = self.predictions(scores + offsets)
+            weighted = self.evidence[:, None] * chances
+            errors = counts - np.einsum("ik->k", weighted) - OFFSET_PENALTY * offsets
+            curvatures = np.einsum("ik,ik->k", weighted, 1 - chances) + OFFSET_PENALTY
+            offsets += damped(errors / curvatures, outputs)
+        return centred(offsets, outputs)
+
+    @property
+    def n_telling_rows(self) -> int:
+        """The rows with weight. Where nearly all are of one class, fewer even ones tell as much."""
+        n_rows = int(np.count_nonzero(self.evidence))
+        if not self.outputs.of_classes:
+            return n_rows
+        counts = _class_totals(self.encoded.targets, np.sign(self.evidence), self.outputs.width)
+        n_others = sum(n_rows - each.max() for each in self.outputs.split(counts))
+        return max(1, min(n_rows, RARE_ROW_WORTH * int(n_others)))
+
     def loss(self, scores: np.ndarray) -> float:
         """The negative log likelihood; for numbers, of normal errors with the best variance."""
         targets = self.encoded.targets
@@ -51,7 +83,7 @@ def read_task(encoded: EncodedData, outputs: Outputs, weights: np.ndarray | None
         weights = counted / counted[counted > 0].mean()
     if outputs.of_classes:
         targets, unit = class_columns(targets, outputs.sizes).astype(np.int32), np.ones(1)
-        totals = np.bincount(targets.ravel(), shares.repeat(targets.shape[1]), outputs.width)
+        totals = _class_totals(targets, shares[:, 0], outputs.width)
         origin = centred(log(np.maximum(totals, LEAST_SHARE)), outputs)
     else:
         first = targets[counted.argmax()]  # so that a constant's spread is exactly zero
@@ -63,6 +95,16 @@ def read_task(encoded: EncodedData, outputs: Outputs, weights: np.ndarray | None
         targets = (targets - mean) / np.where(spread > 0, spread, 1)
         origin, unit = first + unit * mean, unit * spread
     return Task(replace(encoded, targets=targets), outputs, weights, counted, origin, unit)
+
+
+def _class_totals(columns: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
+    return np.bincount(columns.ravel(), weights.repeat(columns.shape[1]), width)
+
+
+def damped(steps: np.ndarray, outputs: Outputs) -> np.ndarray:
+    """Each class's own Newton step, cut down so that all can be taken at once (Friedman, 2001)."""
+    sizes = np.repeat(outputs.sizes, outputs.sizes)
+    return steps.clip(-LARGEST_STEP, LARGEST_STEP) * (1 - 1 / sizes)
 
 
 def centred(logits: np.ndarray, outputs: Outputs) -> np.ndarray:
