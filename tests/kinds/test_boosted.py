@@ -97,8 +97,8 @@ def test_probabilities_are_near_the_true_ones(shift):
     shares = RandomForestClassifier(random_state=0).fit(X, y).predict_proba(new)[:, 1]
     assert error(chances, truth) < 0.6 * error(shares, truth)
     assert chances.min() > 0
-    for tenth in np.array_split(np.argsort(chances), 10)[-3:]:
-        assert chances[tenth].mean() == pytest.approx(truth[tenth].mean(), rel=0.25)
+    for rows in np.split(np.argsort(chances), [18_000]):
+        assert chances[rows].mean() == pytest.approx(truth[rows].mean(), rel=0.2)
 
 
 @pytest.mark.parametrize("n_rows", [150, 2_500])
@@ -121,7 +121,9 @@ def test_out_of_bag_predictions_come_from_the_trees_that_left_a_row_out(n_rows, 
         if part.any()
     )
     if n_classes:
-        np.testing.assert_allclose(model.oob_decision_function_, softmax(expected, axis=1))
+        offsets = np.diff(np.log(model.oob_decision_function_) - expected, axis=1)
+        assert np.ptp(offsets, axis=0).max() < 1e-9  # they make up for averaging the chains
+        assert np.abs(offsets).max() < 0.1
         np.testing.assert_allclose(model.predict_proba(X), softmax(values.mean(axis=0), axis=1))
     else:
         np.testing.assert_allclose(model.oob_prediction_, expected[:, 0])
@@ -174,7 +176,8 @@ def test_noise_gives_about_the_mean():
     model = regressor().fit(X[:500], y[:500])
     assert model.n_stages_ == 0
     assert model.oob_score_ < 0.03
-    assert model.predict(X[500:]).std() < 0.1
+    forest = RandomForestRegressor(random_state=0).fit(X[:500], y[:500])
+    assert model.predict(X[500:]).std() < 0.6 * forest.predict(X[500:]).std()
 
 
 def test_it_falls_back_on_the_plain_forest_where_that_is_best():

@@ -168,7 +168,7 @@ def _join(task: Task, plain: Forest, chained: Chained, blend: Blend) -> Boosted:
         return Boosted(plain, Predictor(), out_of_bag, [], weight)
     n_plain, n_chained = len(plain.trees) * (weight > 0), len(chained.trees) * (weight < 1)
 
-    origin = task.origin + (1 - weight) * chained.offsets
+    origin = task.origin + (1 - weight) * chained.offsets * task.unit
 
     def with_scores(tree: Tree, scores: np.ndarray, factor: float) -> Tree:
         scores *= factor * (n_plain + n_chained) * task.unit  # in place, to spare a second model

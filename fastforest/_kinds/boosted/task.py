@@ -40,13 +40,13 @@ class Task:
         return softmax(values, self.outputs.sizes) if self.outputs.of_classes else values
 
     def offsets(self, scores: np.ndarray) -> np.ndarray:
-        """What to add to the scores, for each class to be predicted as often as it occurs.
+        """What to add to the scores, for their predictions to have the targets' mean.
 
-        Trees fit a rare class's own rows so well that they leave too little of it for new rows.
+        Small leaves lean toward light rows, and leave too little of a rare class for new rows.
         """
         offsets, outputs = np.zeros(self.outputs.width), self.outputs
         if not outputs.of_classes:
-            return offsets
+            return np.average(self.encoded.targets - scores, axis=0, weights=self.evidence)
         counts = _class_totals(self.encoded.targets, self.evidence, outputs.width)
         for _ in range(NEWTON_STEPS):
             chances = self.predictions(scores + offsets)
