@@ -240,7 +240,7 @@ def test_the_unit_of_time_changes_nothing():
     X, y = simulate(300, ticks=10)
     risks = [
         RandomSurvivalForest(3, random_state=0).fit(X, outcomes(y.event, y.time * unit)).predict(X)
-        for unit in (1, 1e-50, 1e50)
+        for unit in (1, 1e-300, 1e305)
     ]
     assert_array_equal(risks, [risks[0]] * 3)
 
