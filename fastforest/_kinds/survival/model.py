@@ -54,6 +54,7 @@ class RandomSurvivalForest(SupervisedForest):
         "low_memory": [BOOL],
         "oob_score": [BOOL, (callable, "a function of (y, risks)")],
     }
+    criterion = "logrank"  # shap asks every forest for one
     low_memory: bool
 
     def __init__(
