@@ -12,6 +12,7 @@ from fastforest._core.importance.error_rises import error_rises
 from fastforest._core.importance.permutation import Permuter
 from fastforest._core.rules import RULES, check_parameter
 from fastforest._core.sampling.in_bag import InBag
+from fastforest._core.targets import Target
 from fastforest._core.training.parameters import Scoring
 from fastforest._data import Schema
 from fastforest.explain._inputs import find_column
@@ -86,6 +87,7 @@ def oob_importance(
         out-of-bag predictions, or the rise if the function is a loss. With None it is the rise in
         the trees' squared error, or in half their Brier score, with classes weighted as they were
         in training; for a survival forest, the drop in concordance.
+        A boosted forest gives the rise in its own squared error or Brier score.
 
     Returns
     -------
@@ -100,11 +102,20 @@ def oob_importance(
     names, members = number_groups(fitted.schema, groups)
     in_bag = InBag(forest.bags, fitted.n_threads)
     permuter = Permuter(forest, values, in_bag, fitted.method, fitted.n_jobs, members)
+    if scoring is None and fitted.recipe.has_stages:  # no tree has an error of its own
+        scoring = _squared_error(fitted.target)
     if scoring is not None or not fitted.target.has_squared_error:
         drops, stderr = score_drops(fitted, permuter, values, targets, weights, scoring or True)
         return Importances(names, drops, stderr, None)
     per_tree, stderr = error_rises(permuter, targets, weights)
     return Importances(names, per_tree.mean(axis=0), stderr, per_tree)
+
+
+def _squared_error(target: Target) -> Scoring:
+    """Several outputs of classes have no Brier score in scikit-learn, and take accuracy."""
+    if target.classes is None:
+        return "neg_mean_squared_error"
+    return "neg_brier_score" if target.n_outputs == 1 else True
 
 
 def number_groups(schema: Schema, groups: Any) -> tuple[list[str], np.ndarray]:

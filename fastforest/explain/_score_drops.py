@@ -8,8 +8,10 @@ import numpy as np
 from fastforest._core.fitted import FittedForest
 from fastforest._core.importance.permutation import Permuter, draw_folds, standard_error
 from fastforest._core.prediction.aggregation import median
+from fastforest._core.sampling.in_bag import InBag
 from fastforest._core.threads import spans
 from fastforest._core.training.parameters import Scoring
+from fastforest._core.trees.joining import by_sampler
 from fastforest._data import Values
 from fastforest._scoring.metrics import is_scorer
 from fastforest._scoring.scores import check_scoring
@@ -32,12 +34,12 @@ def score_drops(
     scoring: Scoring,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the drop in the score, and its standard error."""
-    outputs = permuter.forest.outputs
-    check_scoring(scoring, fitted.target, "scoring")
+    if not (scoring is True and fitted.recipe.has_stages):  # it has no other measure to offer
+        check_scoring(scoring, fitted.target, "scoring")
     scored = permuter.counts > 0 if weights is None else (permuter.counts > 0) & (weights > 0)
     folds = draw_folds(permuter.forest.bags[-1].sampler, N_FOLDS)
     fewest = np.count_nonzero(scored)
-    if outputs.of_classes:
+    if fitted.classes is not None:
         fewest = min(np.bincount(codes[scored]).min() for codes in targets.T)
     present = np.unique(folds[scored])
     is_jackknife = fewest < FOLD_ROWS * N_FOLDS
@@ -53,7 +55,8 @@ def score_drops(
         except ValueError:  # a class that lies in one fold alone
             return np.full(len(subsets), np.nan)
 
-    predictions = _predictions(permuter, values, fitted.n_jobs)
+    predict = _staged_predictions if fitted.recipe.has_stages else _predictions
+    predictions = predict(permuter, values, fitted.n_jobs)
     plain = next(predictions)
     whole, by_subset = score(plain), score_subsets(plain)
     drops, parts = np.zeros(permuter.n_groups), np.zeros((permuter.n_groups, len(subsets)))
@@ -89,6 +92,19 @@ def _predictions(permuter: Permuter, values: Values, n_jobs: int | None) -> Iter
         changed += plain
         # Rounding must not take a probability out of its range.
         yield from changed.clip(0, 1, out=changed) if forest.outputs.of_classes else changed
+
+
+def _staged_predictions(
+    permuter: Permuter, values: Values, n_jobs: int | None
+) -> Iterator[np.ndarray]:
+    """Stages and plain trees leave a row out at different rates, so each part has its own mean."""
+    parts, each = by_sampler(permuter.forest), []
+    for part in parts:
+        in_bag = InBag(part.bags, permuter.n_threads)
+        own = Permuter(part, values, in_bag, "mean", n_jobs, permuter.groups)
+        each.append(_predictions(own, values, n_jobs))
+    for means in zip(*each, strict=True):
+        yield np.average(means, axis=0, weights=[len(part.trees) for part in parts])
 
 
 def _medians(
