@@ -1,5 +1,6 @@
 """Averages the curves of the leaves that a row ends in."""
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from ..base.arrays cimport address
 from .hazards cimport Step
@@ -31,6 +32,7 @@ cdef class Curves:
     cdef const int64_t* firsts  # each tree's first leaf
     cdef int64_t* starts  # each leaf's first point, and one more
     cdef Point* points
+    cdef bint of_survival
     cdef object kept
 
     def __cinit__(self, n_leaves, steps, Py_ssize_t n_times, bint of_survival):
@@ -38,24 +40,22 @@ cdef class Curves:
         starts = np.zeros(sum(n_leaves) + 1, np.int64)
         points = np.empty(2 * sum(map(len, steps)))
         self.kept = firsts, starts, points
-        self.n_trees, self.n_times = len(steps), n_times
+        self.n_trees, self.n_times, self.of_survival = len(steps), n_times, of_survival
         self.most_leaves, self.most_steps = max(n_leaves), max(map(len, steps))
         self.firsts = <const int64_t*>address(firsts, np.int64, self.n_trees + 1)
         self.starts = <int64_t*>address(starts, np.int64, starts.size)
         self.points = <Point*>address(points, np.float64, points.size)
         for tree, own in enumerate(steps):
-            self.add_tree(tree, <const Step*>address(own, STEP, len(own)), len(own), of_survival)
+            self.add_tree(tree, <const Step*>address(own, STEP, len(own)), len(own))
 
-    cdef int add_tree(
-        self, Py_ssize_t tree, const Step* steps, Py_ssize_t count, bint of_survival
-    ) except -1:
+    cdef int add_tree(self, Py_ssize_t tree, const Step* steps, Py_ssize_t count) except -1:
         cdef int64_t* starts = self.starts + self.firsts[tree]
         cdef Py_ssize_t leaf, i = 0
         cdef double level
         for leaf in range(self.firsts[tree + 1] - self.firsts[tree]):
             level = 0
             while i < count and steps[i].leaf == leaf and -self.n_times <= steps[i].time < 0:
-                level += steps[i].hazard * (1 - level if of_survival else 1)
+                level += steps[i].hazard * (1 - level if self.of_survival else 1)
                 self.points[starts[0] + i] = Point(level, steps[i].time + self.n_times)
                 i += 1
             starts[leaf + 1] = starts[0] + i
@@ -94,9 +94,10 @@ cdef class Curves:
         return count
 
     def fill_means(self, leaves, columns, means):
-        """Fills rows x times of a grid. `columns` has the first at or after each event time.
+        """Fills rows x times of a grid with the mean hazard, or the mean survival itself.
 
-        The work is a row's steps and its columns, and never their product.
+        `columns` has the grid's first time at or after each event time. A row's work is its leaves'
+        steps plus the grid's times, and never their product.
         """
         cdef Py_ssize_t n_rows = means.shape[0], width = means.shape[1], tree, row, i, used
         cdef const int32_t* leaf = self.checked(leaves, n_rows)
@@ -106,9 +107,9 @@ cdef class Curves:
         cdef Rise* rises = <Rise*>address(scratch[0], np.float64, 2 * self.most_steps)
         cdef Span* listed = <Span*>address(scratch[1], np.int64, 2 * self.most_leaves)
         cdef Span* span
-        cdef double total
-        means.fill(0)
+        cdef double total, mean
         with nogil:
+            memset(sums, 0, n_rows * width * sizeof(double))
             for tree in range(self.n_trees):
                 used = 0
                 for row in range(n_rows):
@@ -128,7 +129,8 @@ cdef class Curves:
                 total = 0
                 for i in range(row * width, (row + 1) * width):
                     total += sums[i]
-                    sums[i] = total / self.n_trees
+                    mean = total / self.n_trees
+                    sums[i] = max(1 - mean, 0.0) if self.of_survival else mean
 
     def find_first_times(self, leaves, double level):
         """For each row, the first event time at which its mean reaches `level`, or their number."""

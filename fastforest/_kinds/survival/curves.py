@@ -74,8 +74,6 @@ def predict_curves(
     def fill(start: int, stop: int) -> None:
         means = results[start:stop]
         curves.fill_means(_find_leaves(fitted, table, start, stop), columns, means)
-        if of_survival:
-            np.subtract(1, np.minimum(means, 1, out=means), out=means)
         if places is not None:
             means[:] = means.take(places, axis=1)
 

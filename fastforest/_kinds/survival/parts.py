@@ -1,6 +1,7 @@
 """The survival forest's leaf estimator and predictor: the steps of each leaf's hazard."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class SurvivalPredictor(Predictor):
     steps: list[np.ndarray] | None
     """Each tree's `STEP` array, as `hazards.pxd` describes it. None with `low_memory`."""
 
-    @property
+    @cached_property
     def event_times(self) -> np.ndarray:
         return self.times[self.is_event_time]
 
