@@ -152,7 +152,7 @@ def test_standard_input_is_never_overwritten(refusal, houses, monkeypatch) -> No
         (name, task)
         for name, kind in KINDS.items()
         for task in ("classification", "regression")
-        if task in kind.estimators
+        if task in kind.estimators and name != "boosted"
     ],
 )
 def test_every_kind_is_the_librarys(run, houses, kind: str, task: str) -> None:
@@ -223,3 +223,41 @@ def test_a_row_number_is_named_and_honest_columns_are_not(run, noise) -> None:
     table.to_csv("t.csv", index=False)
     (warning,) = (line for line in run("fit t.csv --target y").err.splitlines() if "--drop" in line)
     assert "'line' is just the row number" in warning
+
+
+@pytest.mark.parametrize(
+    ("flags", "target", "name", "parameters"),
+    [
+        ("--calibrate", "city", "RandomForestClassifier", {"n_estimators": 20, "calibrate": True}),
+        ("--kind boosted", "city", "BoostedForestClassifier", {}),
+        ("--kind boosted", "garden", "BoostedForestClassifier", {}),
+        ("--kind boosted --time-budget 600", "price", "BoostedForestRegressor", {}),
+    ],
+)
+def test_a_link_is_applied_as_in_the_library(run, houses, flags, target, name, parameters) -> None:
+    report = json.loads(run(f"fit houses.csv --target {target} {flags} --json").out)
+    X, y = houses.drop(columns=target), houses[target]
+    model = getattr(fastforest, name)(oob_score=True, random_state=0, **parameters).fit(X, y)
+    assert next(iter(report["scores"].values())) == pytest.approx(model.oob_score_)
+    has_classes = hasattr(model, "classes_")
+    run(f"predict model.forest houses.csv -o out.csv --explain 1 {'--proba' * has_classes}")
+    found = pd.read_csv("out.csv")
+    assert found.prediction.tolist() == pytest.approx(model.predict(X).tolist())
+    if has_classes:
+        assert np.allclose(found.filter(like="probability"), model.predict_proba(X))
+    report = json.loads(run("evaluate model.forest houses.csv --json").out)
+    assert next(iter(report["scores"].values())) == pytest.approx(model.score(X, y))
+    assert ("Stages: " in run("show model.forest --importance").out) == ("boosted" in flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--target price --calibrate", "--calibrate is for classes"),
+        ("--target city --calibrate --kind tree", "takes no --calibrate"),
+        ("--target city --kind boosted --max-depth 3", "takes no --max-depth"),
+        ("--target city --kind boosted --tune", "tune"),
+    ],
+)
+def test_what_a_link_cannot_do_is_refused(refusal, houses, flags, cause) -> None:
+    assert cause in refusal(f"fit houses.csv {flags}")
