@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastforest._core.threads import spans
 from fastforest._core.training.dataset import Dataset
 from fastforest._core.training.parameters import Scoring
 from fastforest._core.trees.outputs import Outputs, class_columns
 from fastforest._data import in_safe_unit
 from fastforest._scoring.scores import score_values
+from fastforest._tuning.predictions import OutOfBagPrediction
 
 FOLDS = 8
 """Of the jackknife. Each costs two scorings, and eight give the noise to about a quarter."""
@@ -22,21 +24,8 @@ PRIOR_TREES = 0.3
 """A class has at least this many trees' worth of its overall share. Without that, the zeros among
 a few trees' probabilities decide a log loss, which then falls far faster than 1 / trees."""
 BRIER = "neg_brier_score"
-
-
-class OutOfBagPrediction(NamedTuple):
-    """What some trees say out of bag."""
-
-    values: np.ndarray
-    """Rows x width. Zeros for a row that no tree left out."""
-    counts: np.ndarray
-    """The trees that left each row out."""
-
-    def joined(self, other: "OutOfBagPrediction") -> "OutOfBagPrediction":
-        """The mean over the trees of both."""
-        counts = self.counts + other.counts
-        share = (other.counts / np.maximum(counts, 1))[:, None]
-        return OutOfBagPrediction(self.values + (other.values - self.values) * share, counts)
+BLOCK_VALUES = 1 << 19
+"""Accuracy and the Brier score are means over rows, and take this many values at a time."""
 
 
 class Score(NamedTuple):
@@ -75,6 +64,18 @@ class Scorer:
     ) -> float:
         if len(rows) < 2:
             return math.nan
+        if not outputs.of_classes or self.has_floor:
+            return self._score(prediction, rows, outputs, prior_trees)
+        blocks = [
+            rows[slice(*span)] for span in spans(len(rows), BLOCK_VALUES // outputs.width + 1)
+        ]
+        sizes = [len(each) if self.weights is None else self.weights[each].sum() for each in blocks]
+        scores = [self._score(prediction, each, outputs, prior_trees) for each in blocks]
+        return scores[0] if len(scores) == 1 else float(np.average(scores, weights=sizes))
+
+    def _score(
+        self, prediction: OutOfBagPrediction, rows: np.ndarray, outputs: Outputs, prior_trees: float
+    ) -> float:
         if len(self.anchors):
             rows = np.concatenate([self.anchors, rows])
         values, targets = prediction.values.take(rows, axis=0), self.targets.take(rows, axis=0)
@@ -104,7 +105,7 @@ class Scorer:
         columns = class_columns(self.targets.take(rows, axis=0), outputs.sizes)
 
         def count(prediction: OutOfBagPrediction) -> np.ndarray:
-            is_zero = prediction.values[rows[:, None], columns] == 0
+            is_zero = np.take_along_axis(prediction.values.take(rows, axis=0), columns, 1) == 0
             return np.bincount(columns[is_zero], minlength=outputs.width)
 
         if not (zeros := count(whole)).any():
@@ -132,7 +133,7 @@ class Scorer:
         def noise(prediction: OutOfBagPrediction) -> float:
             return float(np.mean(1 / prediction.counts.take(rows)))
 
-        halves = [_filled(half, whole) for half in halves]
+        halves = [half.filled(whole) for half in halves]
         halved = sum(self.score(half, rows, outputs) for half in halves) / 2
         length = sum(map(noise, halves)) / 2 - noise(whole)
         if length <= 0 or not math.isfinite(halved):
@@ -182,11 +183,3 @@ def _brier_score(
     scales = np.repeat([1 if size > 2 else 0.5 for size in outputs.sizes], outputs.sizes)
     errors = np.einsum("ij,ij,j->i", values, values, scales)
     return float(np.average(errors, weights=weights)) / len(outputs.sizes)
-
-
-def _filled(half: OutOfBagPrediction, whole: OutOfBagPrediction) -> OutOfBagPrediction:
-    """Rows that the half never left out take the other half's answer, to keep the rows the same."""
-    absent = np.flatnonzero(half.counts == 0)
-    filled = OutOfBagPrediction(half.values.copy(), half.counts.copy())
-    filled.values[absent], filled.counts[absent] = whole.values[absent], whole.counts[absent]
-    return filled

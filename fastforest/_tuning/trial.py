@@ -2,13 +2,14 @@
 
 import sys
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from fastforest._core.prediction.aggregation import kernel_table, predict
+from fastforest._core.prediction.aggregation import each_leaf, kernel_table, predict
 from fastforest._core.sampling.in_bag import InBag
-from fastforest._core.threads import count_threads
+from fastforest._core.threads import count_threads, spans
 from fastforest._core.training.bags import plan_bags
 from fastforest._core.training.builder import ForestBuilder
 from fastforest._core.training.dataset import Dataset, TrainingSpec
@@ -20,8 +21,12 @@ from fastforest._data import in_safe_unit
 from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.grow.sampling import tree_seed
 from fastforest._scoring.scores import check_scoring
-from fastforest._tuning.scorer import UNSCORED, OutOfBagPrediction, Score, Scorer
+from fastforest._tuning.predictions import OutOfBagPrediction, sparse_prediction
+from fastforest._tuning.scorer import UNSCORED, Score, Scorer
 from fastforest._tuning.space import Point, Space
+
+MANY_CLASSES = 32
+"""A search holds some 25 predictions at once. With more classes than this, they are sparse."""
 
 
 @dataclass(eq=False)
@@ -80,19 +85,19 @@ class TrialRunner:
         """Brings the trial up to an even number of trees, and scores it."""
         seeds = [tree_seed(self.recipe.random_state, index) for index in range(n_trees)]
         recipe = replace(self.recipe, **trial.parameters | self.space.trial_bags(trial.point))
-        spec = self.spec(trial, recipe, seeds)
-        new = spec._replace(seeds=seeds[trial.n_trees :])
-        trial.trees += grow_trees(self.dataset.encoded, new, self.n_threads)
-        forest = spec.assemble(trial.trees, self.dataset.schema.n_codes)
-        kind_of_bag = recipe.max_samples, trial.is_as_fitted
-
-        def prediction(first: int, step: int) -> OutOfBagPrediction:
-            return self.prediction(forest, range(first, n_trees, step), kind_of_bag)
-
-        if self.recipe.method == "median":  # medians of parts do not give the whole's
-            whole, halves = prediction(0, 1), [prediction(0, 2), prediction(1, 2)]
+        spec, is_median = self.spec(trial, recipe, seeds), recipe.method == "median"
+        if self.outputs.of_classes and self.outputs.width > MANY_CLASSES:
+            halves = self.grow_sparse(trial, spec)
         else:
-            halves = [prediction(trial.n_trees, 2), prediction(trial.n_trees + 1, 2)]
+            new = spec._replace(seeds=seeds[trial.n_trees :])
+            trial.trees += grow_trees(self.dataset.encoded, new, self.n_threads)
+            forest = spec.assemble(trial.trees, self.dataset.schema.n_codes)
+            predict_by = partial(self.prediction, forest, (recipe.max_samples, trial.is_as_fitted))
+            first = 0 if is_median else trial.n_trees
+            halves = [predict_by(range(first + half, n_trees, 2)) for half in (0, 1)]
+        if is_median:  # medians of parts do not give the whole's
+            whole = predict_by(range(n_trees))
+        else:
             halves = list(map(OutOfBagPrediction.joined, trial.predictions[1:], halves)) or halves
             whole = OutOfBagPrediction.joined(*halves)
         trial.n_trees, trial.predictions = n_trees, [whole, *halves]
@@ -101,7 +106,26 @@ class TrialRunner:
             setting = ", ".join(f"{name}={value!r}" for name, value in trial.parameters.items())
             print(f"{trial.estimate.expected:.4g} from {n_trees} trees: {setting}", file=sys.stderr)
 
-    def prediction(self, forest: Forest, members: range, kind_of_bag: object) -> OutOfBagPrediction:
+    def grow_sparse(self, trial: Trial, spec: TrainingSpec) -> list[OutOfBagPrediction]:
+        """What the even and the odd new trees say. Each mixed leaf has a number for every class, so
+        a few trees are held at a time, and only those of the estimator's own setting are kept.
+        """
+        each = []
+        for span in spans(len(spec.seeds) - trial.n_trees, self.n_threads):
+            few = spec._replace(seeds=spec.seeds[trial.n_trees :][slice(*span)])
+            trees = grow_trees(self.dataset.encoded, few, self.n_threads)
+            forest = few.assemble(trees, self.dataset.schema.n_codes)
+            in_bag = InBag(forest.bags, self.n_threads)
+            found = each_leaf(forest, forest.leaves, self.table, self.n_threads, in_bag)
+            for index, leaves in enumerate(found):
+                each.append(
+                    sparse_prediction(forest.combined_tree(index, self.recipe.method), leaves)
+                )
+            if trial.point == self.space.start:
+                trial.trees += trees
+        return [reduce(OutOfBagPrediction.joined, each[half::2]) for half in (0, 1)]
+
+    def prediction(self, forest: Forest, kind_of_bag: object, members: range) -> OutOfBagPrediction:
         part, n_rows = forest.subset(members), self.dataset.n_rows
         key = members, repr(kind_of_bag)
         if key not in self.masks:

@@ -246,7 +246,7 @@ def test_several_outputs_of_any_scale_are_all_learnt(monkeypatch):
     assert (model.predict(X[1_000:]) == labels[1_000:]).mean(axis=0).min() > 0.8
 
 
-@pytest.mark.parametrize("n_classes", [20, 150])
+@pytest.mark.parametrize("n_classes", [20, 300])
 def test_many_classes_and_one_of_a_single_row(n_classes):
     random = np.random.default_rng(0)
     y = random.integers(1, n_classes, size=3_000)

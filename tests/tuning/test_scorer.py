@@ -7,7 +7,8 @@ from sklearn.datasets import make_friedman1
 from fastforest import RandomForestRegressor, tune
 from fastforest._core.fitted import as_recipe
 from fastforest._core.trees.outputs import Outputs
-from fastforest._tuning.scorer import OutOfBagPrediction, Scorer
+from fastforest._tuning.predictions import OutOfBagPrediction
+from fastforest._tuning.scorer import Scorer
 
 
 def test_a_few_trees_foretell_the_full_forest():

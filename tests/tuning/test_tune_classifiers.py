@@ -1,5 +1,7 @@
 """What `tune` does for classifiers: probabilities, rare events and balanced bags."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss
@@ -8,7 +10,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from fastforest import ExtraTreesClassifier, RandomForestClassifier, tune
 from fastforest._core.fitted import as_recipe
 from fastforest._core.trees.outputs import Outputs
-from fastforest._tuning.scorer import BRIER, OutOfBagPrediction, Scorer
+from fastforest._tuning.predictions import OutOfBagPrediction
+from fastforest._tuning.scorer import BRIER, Scorer
 
 
 def rare_event(n_rows, seed=0):
@@ -74,3 +77,37 @@ def test_a_forest_without_bags_is_judged_as_it_will_be_fitted():
     weights = compute_sample_weight("balanced", truth)
     actual = brier_score_loss(truth, tuned.predict_proba(new), sample_weight=weights)
     assert -tuned.trials_[0]["score"] == pytest.approx(actual, abs=0.015)
+
+
+def many_classes(n_classes, n_rows):
+    random = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    return random.normal(size=(n_classes, 6))[y] + random.normal(size=(n_rows, 6)) / 2, y
+
+
+@pytest.mark.parametrize(
+    ("scoring", "voting"), [(None, "soft"), (None, "hard"), ("neg_log_loss", "soft")]
+)
+def test_sparse_predictions_give_the_search_of_dense_ones(scoring, voting, monkeypatch):
+    X, y = many_classes(40, 800)
+    model = RandomForestClassifier(30, voting=voting, min_samples_leaf=2, random_state=0)
+    arguments = {"scoring": scoring, "sample_weight": 1 + np.arange(800) % 3}
+    with monkeypatch.context() as patched:
+        patched.setattr("fastforest._tuning.scorer.BLOCK_VALUES", 10_000)
+        ours = tune(model, X, y, **arguments)
+    monkeypatch.setattr("fastforest._tuning.trial.MANY_CLASSES", 40)
+    dense = tune(model, X, y, **arguments)
+    assert len(ours.trials_) > 2
+    for found, expected in zip(ours.trials_, dense.trials_, strict=True):
+        assert found["params"] == expected["params"]
+        assert found["score"] == pytest.approx(expected["score"])
+    np.testing.assert_array_equal(ours.predict_proba(X), dense.predict_proba(X))
+
+
+def test_a_search_over_many_classes_never_holds_rows_by_classes():
+    X, y = many_classes(1_000, 4_000)
+    tracemalloc.start()
+    tune(RandomForestClassifier(12, random_state=0), X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4_000 * 1_000 * 8

@@ -33,7 +33,7 @@ N_FOLDS = 6
 """Three folds gave 2% more loss than five. Six are shared evenly by two or three threads."""
 SMALL_TABLE = 2_000
 """Up to this many rows, folds are dealt twice, for 1% less loss, and the plain forest is whole."""
-MOST_CLASSES = 100
+MOST_CLASSES = 256
 """A stage's leaves and rows hold a number for each class. With more, only the link is fitted."""
 MOST_VALUES = 1 << 25
 """In the plain forest's leaves once they hold logits, 256 MB. It gets fewer trees if need be."""
