@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not rows:
         raise harness.BenchmarkError("no library was measured")
 
-    note = settings + " Each library was timed in a run of its own." * options.keep
+    note = settings + " Some rows are kept from earlier runs." * options.keep
     if in_r := sorted({row["Library"] for row in rows} & {"grf", "ranger"}):
         note += f" In R: {', '.join(map(' '.join, r_versions(in_r).items()))}."
     for name, lines, units in (
