@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from fastforest._kernels.base.arrays import Cancel
+from fastforest._kernels.base.arrays import WORKER, Cancel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,8 +57,8 @@ def map_on_threads(
 ) -> list[Result]:
     """The task's results in the order of the items. The first error stops the rest.
 
-    Tasks are taken to be short, and the calling thread is one of the workers. Long ones must
-    poll `cancel`: the calling thread then only waits, so that it hears Ctrl-C and sets the flag.
+    The calling thread is one of the workers, so tasks must be short or call the kernels'
+    `check_interrupt`. With a `cancel` for them to poll, it only waits, hears Ctrl-C and sets that.
     """
     n_threads = min(n_threads, len(items))
     if n_threads <= 1 and cancel is None:
@@ -83,7 +83,7 @@ def map_on_threads(
     threads = []
     try:
         for _ in range(n_threads - (cancel is None)):
-            threads.append(_start(work))
+            threads.append(_start(work, stop))
         if cancel is None:
             work()
         for _, running in threads:
@@ -101,12 +101,13 @@ def map_on_threads(
     return results
 
 
-def _start(work: Callable[[], None]) -> tuple[threading.Thread, LockType]:
+def _start(work: Callable[[], None], cancel: Cancel) -> tuple[threading.Thread, LockType]:
     """A started thread, and a lock that is held until its work is done."""
     running = threading.Lock()
     running.acquire()
 
     def run() -> None:
+        WORKER.cancel = cancel
         try:
             work()
         finally:

@@ -27,7 +27,7 @@ def encode_fitted(fitted: FittedForest) -> dict[str, Any]:
         "classes": None if classes is None else [list(encode_values(each)) for each in classes],
         "formula": formula if classes is None or outputs.of_classes else "logits",
         "n_outputs": len(outputs.sizes),
-        "trees": encode_trees(fitted.forest.trees, outputs.width),
+        "trees": encode_trees(fitted.forest.compact_trees(), outputs.width),
         "bags": encode_bags(fitted.forest.bags),
         "predictor": fitted.predictor.to_state(),
     }

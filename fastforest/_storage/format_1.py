@@ -45,8 +45,10 @@ def upgrade_trees(state: dict[str, Any], n_codes: np.ndarray) -> dict[str, Any]:
         levels.append((placed - firsts[owners]).astype(np.int32))
     trees, owners = np.nonzero(sizes)
     orders = [categories[owners], sizes[trees, owners], np.full(len(owners), MISSING)]
+    n_orders = np.count_nonzero(sizes, axis=1)
     return state | {
-        "extents": np.column_stack([extents, np.count_nonzero(sizes, axis=1), sizes.sum(axis=1)]),
+        "extents": np.column_stack([extents, n_orders, sizes.sum(axis=1), np.zeros(n_trees, int)]),
+        "compact_nodes": np.zeros((0, 2), np.int32),
         "orders": np.stack(orders, axis=1, dtype=np.int32),
         "levels": np.concatenate(levels),
     }

@@ -10,12 +10,19 @@ from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.tree import Tree, narrowed
 from fastforest._data import MAX_ROWS
 from fastforest._kernels.analysis.checking import check_trees
-from fastforest._kernels.base.formats import ABSOLUTE, EXACT_THRESHOLD, NODE, ORDER
+from fastforest._kernels.base.formats import (
+    ABSOLUTE,
+    COMPACT_NODE,
+    EXACT_THRESHOLD,
+    FEATURE_MASK,
+    NODE,
+    ORDER,
+)
 from fastforest._storage.checks import check_range, checked_array, require
 from fastforest._storage.container import Pieces
 
-EXTENT_FIELDS = ("nodes", "exact", "labels", "values", "impurities", "orders", "levels")
-"""The arrays whose length in each tree is stored, after its root."""
+EXTENT_FIELDS = ("splits", "exact", "labels", "values", "impurities", "orders", "levels")
+"""The arrays whose length in each tree is stored, between its root and its column bits."""
 FLOAT64 = np.finfo(np.float64)
 
 
@@ -24,13 +31,17 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
     lengths = [[0 if part is None else len(part) for part in fields[f]] for f in EXTENT_FIELDS]
     parts = {name: [part for part in fields[name] if part is not None] for name in fields}
     words, longs = np.dtype(np.int32), np.dtype(np.int64)
+    compact = [tree.splits for tree in trees if tree.column_bits]
+    full = [tree.splits for tree in trees if not tree.column_bits]
+    label_type = np.result_type(np.int8, *{part.dtype for part in parts["labels"]})
     return {
-        "extents": np.array([fields["root"], *lengths], np.int64).T,
-        "nodes": Pieces([part.view((words, 4)) for part in parts["nodes"]], words, (4,)),
+        "extents": np.array([fields["root"], *lengths, fields["column_bits"]], np.int64).T,
+        "compact_nodes": Pieces([part.view((words, 2)) for part in compact], words, (2,)),
+        "nodes": Pieces([part.view((words, 4)) for part in full], words, (4,)),
         "exact": Pieces([part.view((longs, 3)) for part in parts["exact"]], longs, (3,)),
         "orders": Pieces([part.view((words, 3)) for part in parts["orders"]], words, (3,)),
         "levels": Pieces(parts["levels"], words),
-        "labels": Pieces(parts["labels"], words),
+        "labels": Pieces(parts["labels"], label_type),
         "values": Pieces(parts["values"], np.dtype(np.float64), (width,)),
         "weights": _narrowed(parts["weights"]),
         "counts": _narrowed(parts["counts"]),
@@ -46,37 +57,41 @@ def _narrowed(parts: list[np.ndarray]) -> Pieces:
 
 def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -> tuple[Tree, ...]:
     """Views of the stored arrays, once every index and divisor in them is checked."""
-    extents = checked_array(state, "extents", "i8", (None, 1 + len(EXTENT_FIELDS)))
+    extents = checked_array(state, "extents", "i8", (None, 2 + len(EXTENT_FIELDS)))
     _check_extents(extents, outputs)
-    roots, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels = extents.T
+    roots, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels, bits = extents.T
 
     def stored(name: str, dtypes: str, lengths: np.ndarray, *row_shape: int) -> np.ndarray:
         return checked_array(state, name, dtypes, (int(lengths.sum()), *row_shape))
 
     n_leaves = n_splits + 1
-    nodes = stored("nodes", "i4", n_splits, 4).reshape(-1).view(NODE)
+    n_compact, n_full = n_splits * (bits > 0), n_splits * (bits == 0)
+    compact = stored("compact_nodes", "i4", n_compact, 2).reshape(-1).view(COMPACT_NODE)
+    nodes = stored("nodes", "i4", n_full, 4).reshape(-1).view(NODE)
     exact = stored("exact", "i8", n_exact, 3).reshape(-1).view(EXACT_THRESHOLD)
     orders = stored("orders", "i4", n_orders, 3).reshape(-1).view(ORDER)
     levels = stored("levels", "i4", n_levels)
-    labels = stored("labels", "i4", n_labels)
+    labels = stored("labels", "i1 i2 i4", n_labels)
     values = stored("values", "f8", n_values, outputs.width)
     weights = stored("weights", "u1 u2 u4 f8", n_leaves)
     counts = stored("counts", "u1 u2 u4", n_leaves)
     impurities = stored("impurities", "f4", n_impurities)
     units = checked_array(state, "impurity_units", "f8", (len(extents),))
 
-    check_trees(extents, nodes, exact, orders, levels, labels, n_codes, outputs.width)
+    check_trees(extents, compact, nodes, exact, orders, levels, n_codes)
+    _check_labels(labels, n_labels, n_values, outputs.width)
     least, most = (0, 1 + 1e-6) if outputs.of_classes else (FLOAT64.min, FLOAT64.max)
     check_range(values, "values", least, most)
     check_range(weights, "weights", FLOAT64.smallest_subnormal, np.inf)
     _check_counts(counts, n_leaves)
     check_range(impurities, "impurities", 0, 1)
     check_range(units, "impurity_units", 0, np.inf)
+    splits = zip(bits.tolist(), _cut(compact, n_compact), _cut(nodes, n_full), strict=True)
     return tuple(
         map(
             Tree,
             roots.tolist(),
-            _cut(nodes, n_splits),
+            [short if is_compact else full for is_compact, short, full in splits],
             _cut(exact, n_exact, optional=True),
             _cut(orders, n_orders, optional=True),
             _cut(levels, n_levels, optional=True),
@@ -86,6 +101,7 @@ def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -
             _cut(counts, n_leaves),
             _cut(impurities, n_impurities, optional=True),
             units.tolist(),
+            bits.tolist(),
         )
     )
 
@@ -93,14 +109,26 @@ def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -
 def _check_extents(extents: np.ndarray, outputs: Outputs) -> None:
     require(len(extents), "there are no trees")
     check_range(extents, "extents", 0, 2**31 - 1)
-    _, n_splits, _, n_labels, n_values, n_impurities, _, _ = extents.T
+    _, n_splits, _, n_labels, n_values, n_impurities, _, _, bits = extents.T
     if outputs.of_classes and len(outputs.sizes) == 1:
         fits = (n_labels == n_splits + 1) & (n_values <= n_labels)
     else:
         n_medians = n_splits * (outputs.criterion == ABSOLUTE)
         fits = (n_labels == 0) & (n_values == n_splits + 1 + n_medians)
     fits &= (n_impurities == 0) | (n_impurities == n_values)
-    require((fits & (n_splits < MAX_ROWS)).all(), "a tree's arrays do not fit each other")
+    require(
+        (fits & (n_splits < MAX_ROWS) & (bits <= FEATURE_MASK.bit_length())).all(),
+        "a tree's arrays do not fit each other",
+    )
+
+
+def _check_labels(
+    labels: np.ndarray, lengths: np.ndarray, n_values: np.ndarray, width: int
+) -> None:
+    if len(labels):
+        lowest = np.minimum.reduceat(labels, np.cumsum(lengths) - lengths)
+        fits = (lowest >= -n_values).all() and int(labels.max()) < width
+        require(fits, "a leaf has no such class or value")
 
 
 def _check_counts(counts: np.ndarray, n_leaves: np.ndarray) -> None:

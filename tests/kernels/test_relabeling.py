@@ -57,6 +57,7 @@ def make_builder(ranks, n_columns, targets, relabeler, **rules):
 def as_tree(parts):
     tree = SimpleNamespace(**dict(zip(FIELDS, parts, strict=False)))
     tree.values = tree.values.reshape(-1, 1)
+    tree.splits, tree.column_bits = tree.nodes, 0
     return tree
 
 

@@ -1,11 +1,21 @@
 """Rows end where following `tree_`, one node at a time, takes them."""
 
+import signal
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from fastforest import DecisionTreeRegressor, ExtraTreesRegressor, RandomForestClassifier
+import fastforest
+from fastforest import (
+    DecisionTreeRegressor,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from fastforest._kernels.base.formats import NODE
 
 
 def follow(tree, X):
@@ -88,3 +98,127 @@ def test_random_cuts_are_uniform_over_skewed_values(offset, scale, distinct):
     model.fit(offset + scale * x[:, None], x)
     cuts = (np.array([member.tree_.threshold[0] for member in model]) - offset) / scale
     assert stats.kstest(cuts, "uniform").pvalue > 0.001
+
+
+def with_trees(model, trees):
+    fitted = model._fitted
+    return model._set_fitted(replace(fitted, forest=replace(fitted.forest, trees=tuple(trees))))
+
+
+def untidy_table(n_rows, seed):
+    """Columns of many values and of few, with gaps, infinities and both zeros."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 6)).astype(np.float32)
+    X[:, 1], X[:, 2] = X[:, 1].round(), np.sign(X[:, 2])
+    y = X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1)
+    for value in (np.nan, np.inf, -np.inf, 0.0, -0.0):
+        X[:, 3:5][random.random((n_rows, 2)) < 0.03] = value
+    return X, y
+
+
+def new_rows(trees):
+    """Some are on a threshold, and some have a gap where training had none."""
+    X, random = untidy_table(1_100, 1)[0], np.random.default_rng(2)
+    for row in X[::3]:
+        tree = trees[random.integers(len(trees))]
+        node = random.choice(np.flatnonzero(tree.children_left >= 0)[:20])
+        row[tree.feature[node]] = np.clip(tree.threshold[node], -9, 9)
+    X[300:400:7, 0] = np.nan
+    return X
+
+
+def ranked_into(n_classes):
+    return lambda y: y.argsort().argsort() * n_classes // len(y)
+
+
+TASKS = {
+    "regression": (RandomForestRegressor, lambda y: y),
+    "seven outputs": (RandomForestRegressor, lambda y: y[:, None] ** np.arange(7)),
+    "two classes": (RandomForestClassifier, ranked_into(2)),
+    "five classes": (RandomForestClassifier, ranked_into(5)),
+    "150 classes": (RandomForestClassifier, ranked_into(150)),
+}
+
+
+@pytest.mark.parametrize(("kind", "target"), TASKS.values(), ids=TASKS)
+@pytest.mark.parametrize(("n_trees", "depth"), [(127, 3), (30, 8), (30, None)])
+def test_rows_leave_the_tops_where_the_nodes_send_them(n_trees, depth, kind, target):
+    X, y = untidy_table(3_000, 0)
+    model = kind(n_trees, max_depth=depth, random_state=0).fit(X, target(y))
+    predict, forest = getattr(model, "predict_proba", model.predict), model._fitted.forest
+    trees = [member.tree_ for member in model]
+    new = new_rows(trees)
+    leaves = np.column_stack([follow(tree, new) for tree in trees])
+    assert_array_equal(model.apply(new), leaves)
+    in_lanes = predict(new)
+    assert not forest.values.uses_tops, "the first small batch does not pay for them"
+    for container in map(CONTAINERS.get, ["rows", "columns", "float64", "unaligned"]):
+        assert_array_equal(model.apply(container(new)), leaves)
+        assert_array_equal(predict(container(new)), in_lanes)
+    assert forest.values.uses_tops
+    assert forest.node_ids.uses_tops
+
+
+def test_tops_stop_at_splits_that_need_a_lookup(interacting):
+    X, y = interacting
+    X = X.assign(c=1.7e9 + X.c)
+    model = RandomForestRegressor(40, max_features=1, random_state=0).fit(X[:4_000], y[:4_000])
+    forest = model._fitted.forest
+    assert all(tree.exact is not None and tree.orders is not None for tree in forest.trees)
+    in_lanes = np.concatenate([model.predict(X[at : at + 100]) for at in range(3_500, 4_500, 100)])
+    assert not forest.values.uses_tops
+    assert_array_equal(model.predict(X)[3_500:4_500], in_lanes)
+    assert forest.values.uses_tops
+
+
+@pytest.mark.parametrize("rows", [1, 20, 9_000])
+@pytest.mark.parametrize("every", [1, 3])
+def test_full_nodes_send_rows_where_compact_ones_do(every, rows):
+    X, y = untidy_table(2_000, 0)
+    model = RandomForestClassifier(20, random_state=0).fit(X, y > 0)
+    new, trees = untidy_table(rows, 1)[0], model._fitted.forest.compact_trees()
+    assert all(tree.splits.itemsize == 8 and tree.labels.itemsize == 1 for tree in trees)
+    with_trees(model, trees)
+    expected = model.apply(new), model.predict_proba(new)
+    trees[::every] = [tree.expanded() for tree in trees[::every]]
+    with_trees(model, trees)
+    assert_array_equal(model.apply(new), expected[0])
+    assert_array_equal(model.predict_proba(new), expected[1])
+
+
+def chain(n_splits, X):
+    """A tree that predicts the last column, rounded up, with a step down for each unit."""
+    model = DecisionTreeRegressor().fit(X, np.zeros(X.shape[0]))
+    nodes, ones = np.zeros(n_splits, NODE), np.ones(n_splits + 1, np.uint8)
+    nodes["threshold"], nodes["feature"] = np.arange(n_splits) - n_splits, X.shape[1] - 1
+    nodes["children"][:-1, 1] = 1
+    values = np.arange(-n_splits, 1.0)[:, None]
+    tree = model._fitted.forest.trees[0]._replace(values=values, weights=ones, counts=ones)
+    return with_trees(model, [tree.with_nodes(0, nodes)])
+
+
+@pytest.mark.parametrize(("n_splits", "node_bytes"), [(4_096, 8), (4_097, 16)])
+def test_a_tree_keeps_full_nodes_if_compact_ones_cannot_number_it(n_splits, node_bytes, tmp_path):
+    y = np.array([-n_splits, -77, -1, 0.0])
+    X = sparse.csr_array((y, (range(4), [2**15 - 1] * 4)))
+    chain(n_splits, X).save(tmp_path / "model.forest")
+    model = fastforest.load(tmp_path / "model.forest", mmap=True)
+    assert model._fitted.forest.trees[0].splits.itemsize == node_bytes
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_is_heard_in_a_very_deep_tree(n_jobs, container):
+    """Unheard, one block of these rows would take the best part of an hour."""
+    model = chain(1_000_000, np.zeros((1, 1))).set_params(n_jobs=n_jobs)
+    X = container(np.zeros((8_000_000, 1), np.float32))
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.predict(X)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)

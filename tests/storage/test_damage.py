@@ -14,7 +14,7 @@ import fastforest
 from fastforest import explain, export
 from fastforest._kernels.analysis.checking import check_trees
 from fastforest._kernels.analysis.structure import preorder
-from fastforest._kernels.base.formats import EXACT_THRESHOLD, ORDER
+from fastforest._kernels.base.formats import COMPACT_NODE, EXACT_THRESHOLD, ORDER
 from fastforest._storage.container import read_arrays, write_arrays
 from fastforest._storage.document import read_document, write_document
 
@@ -122,13 +122,13 @@ def test_links_are_judged_as_preorder_judges_them(models):
         nodes, root = np.zeros(size, tree.nodes.dtype), dice.randrange(size + 1)
         for row in nodes["children"]:
             row[:] = dice.choice([0, 0, -1, -2, 1]), dice.choice([0, 0, 1, 2, -1])
-        extents, nothing = np.array([[root, size, 0, 0, 0, 0, 0, 0]]), np.zeros(0, np.int32)
+        extents, nothing = np.array([[root, size, 0, 0, 0, 0, 0, 0, 0]]), np.zeros(0, np.int32)
         passed = []
         with contextlib.suppress(ValueError):
             passed.append(preorder(nodes, root))
         with contextlib.suppress(ValueError):
-            rest = np.zeros(0, EXACT_THRESHOLD), np.zeros(0, ORDER), nothing, nothing
-            passed.append(check_trees(extents, nodes, *rest, np.zeros(1, np.int32), 1))
+            rest = np.zeros(0, EXACT_THRESHOLD), np.zeros(0, ORDER), nothing, np.zeros(1, np.int32)
+            passed.append(check_trees(extents, np.zeros(0, COMPACT_NODE), nodes, *rest))
         verdicts.add(len(passed))
     assert verdicts == {0, 2}
 
@@ -136,17 +136,17 @@ def test_links_are_judged_as_preorder_judges_them(models):
 @pytest.mark.parametrize(
     ("name", "way", "value", "message"),
     [
-        ("forest_classifier", ("trees", "nodes", (0, 1)), 10, "no such column"),
-        ("forest_classifier", ("trees", "nodes", (0, 2)), 1, "do not form a tree"),
+        ("forest_classifier", ("trees", "compact_nodes", (0, 0)), -1, "no threshold"),
+        ("forest_classifier", ("trees", "compact_nodes", (0, 1)), -1, "do not form a tree"),
+        ("forest_classifier", ("trees", "extents", (0, 8)), 25, "do not fit each other"),
         ("forest_classifier", ("trees", "labels", 0), 3, "no such class"),
-        ("forest_classifier", ("trees", "labels", 0), -999, "no such class"),
+        ("forest_classifier", ("trees", "labels", 0), -99, "no such class"),
         ("forest_classifier", ("trees", "exact", (0, 0)), 999, "out of order"),
         ("forest_classifier", ("trees", "orders", (0, 0)), 99, "not by column"),
         ("forest_classifier", ("trees", "orders", (0, 1)), 99, "too few or too many"),
         ("forest_classifier", ("trees", "orders", (0, 2)), 99, "no place for an unknown"),
         ("forest_classifier", ("trees", "levels", 0), 99, "level that is not there"),
         ("later_orders", ("trees", "orders", (0, 2)), -1, "no place for an unknown"),
-        ("later_orders", ("trees", "nodes", (0, 1)), 2**29, "no such order"),
         ("forest_classifier", ("trees", "weights", 0), 0, "'weights'"),
         ("forest_classifier", ("trees", "counts", 0), 0, "no rows"),
         ("forest_classifier", ("bags", "samplers", 0, "n_draws"), 2**31, "n_draws"),
@@ -172,6 +172,17 @@ def test_each_fault_is_named(name, way, value, message, models, path):
         fastforest.load(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "bits", "message"),
+    [("forest_classifier", 15, "no such column"), ("later_orders", 2**29, "no such order")],
+)
+def test_a_fault_in_a_split_is_named(name, bits, message, models):
+    state = models[name].__getstate__()
+    state["fit"]["trees"]["compact_nodes"][0, 1] |= bits
+    with pytest.raises(ValueError, match=message):
+        type(models[name])().__setstate__(state)
+
+
 def test_foreign_truncated_and_newer_files(models, path):
     models["quantile"].save(path)
     content = path.read_bytes()
@@ -194,6 +205,6 @@ def test_pickles_are_versioned_and_checked(models):
     state, blank = models["quantile"].__getstate__(), fastforest.QuantileForestRegressor()
     with pytest.raises(ValueError, match="version 3, which is newer"):
         blank.__setstate__(state | {"version": 3})
-    state["fit"]["trees"]["nodes"][0, 1] = 99
-    with pytest.raises(ValueError, match="no such column"):
+    state["fit"]["trees"]["compact_nodes"][0, 1] = -1
+    with pytest.raises(ValueError, match="do not form a tree"):
         blank.__setstate__(state)

@@ -61,6 +61,8 @@ def sum_values(
             sums[start:stop] /= in_bag.count_out(bits, stop - start)[:, None]
         return None
 
+    if in_bag is None:
+        router.prepare(table)
     for_blocks(add, n_rows, n_trees, n_jobs)
     return sums
 
@@ -151,5 +153,7 @@ def each_leaf(
         router.find_leaves(table, start, stop, leaves, bits)
         results[:, start:stop] = leaves
 
+    if in_bag is None:
+        router.prepare(table)
     for_blocks(fill, n_rows, n_trees, n_jobs)
     return results

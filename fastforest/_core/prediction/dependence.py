@@ -16,7 +16,7 @@ def traversed_dependence(
     forest: Forest, schema: Schema, grid: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """Outputs x points. A split on another column is taken both ways, by its training weights."""
-    tree = forest.trees[0]
+    tree = forest.trees[0].expanded()
     nodes = describe(tree, forest.outputs)
     assert nodes.values is not None
     rows = np.full(
@@ -54,4 +54,4 @@ def _stump(tree: Tree, index: int) -> Tree:
     if exact is not None:
         exact = exact[slice(*exact["node"].searchsorted([index, index + 1]))].copy()
         exact["node"] = 0
-    return tree._replace(root=0, nodes=node, exact=exact)
+    return tree.with_nodes(0, node)._replace(exact=exact)

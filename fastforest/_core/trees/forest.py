@@ -44,6 +44,10 @@ class Forest:
         own = [k for k, bag in enumerate(self.bags) if bag.sampler.fingerprint == fingerprint]
         return self if len(own) == len(self.trees) else self.subset(own)
 
+    def compact_trees(self) -> list[Tree]:
+        """Growth leaves them so, but a file of format 1 does not."""
+        return [tree.compacted(len(self.n_codes)) for tree in self.trees]
+
     def combined_tree(self, index: int, method: Method) -> Tree:
         """A tree whose leaves hold what it adds to a prediction made by `method`."""
         tree = self.trees[index]
@@ -87,7 +91,7 @@ class Forest:
         shares = map_on_threads(
             lambda tree: feature_shares(tree, self.outputs, len(self.n_codes)),
             self.trees,
-            n_threads if len(self.trees[0].nodes) > THREAD_NODES else 1,
+            n_threads if len(self.trees[0].splits) > THREAD_NODES else 1,
         )
         total = np.sum(shares, axis=0)
         return total / total.sum() if total.any() else total
@@ -99,6 +103,6 @@ def as_votes(tree: Tree, outputs: Outputs) -> Tree:
         for shares, part in zip(outputs.split(tree.values), outputs.split(votes), strict=True):
             part[np.arange(len(part)), shares.argmax(axis=1)] = 1
         return tree._replace(values=votes)
-    labels, mixed = tree.labels.copy(), tree.labels < 0
+    labels, mixed = tree.labels.astype(np.int32), tree.labels < 0
     labels[mixed] = tree.values.argmax(axis=1)[~labels[mixed]]
     return tree._replace(labels=labels)

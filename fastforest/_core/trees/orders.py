@@ -33,10 +33,11 @@ def are_first(orders: np.ndarray) -> np.ndarray:
 
 def later_cuts(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The splits that cut a later order, those orders, and the last place that goes left."""
-    splits = np.flatnonzero(tree.nodes["feature"] & REORDERED_FLAG)
     if tree.orders is None:
-        return splits, splits, splits
-    positions, starts = tree.nodes["threshold"][splits].view(np.int32), order_starts(tree.orders)
+        return (np.zeros(0, np.intp),) * 3
+    nodes = tree.nodes
+    splits = np.flatnonzero(nodes["feature"] & REORDERED_FLAG)
+    positions, starts = nodes["threshold"][splits].view(np.int32), order_starts(tree.orders)
     orders = starts.searchsorted(positions, "right") - 1
     return splits, orders, positions - starts[orders]
 
@@ -44,7 +45,7 @@ def later_cuts(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def split_orders(tree: Tree) -> np.ndarray:
     """The order that each split cuts, or NO_ORDER if it is not on a category."""
     if tree.orders is None:
-        return np.full(len(tree.nodes), NO_ORDER)
+        return np.full(len(tree.splits), NO_ORDER)
     columns, ordered = tree.nodes["feature"] & FEATURE_MASK, tree.orders["column"]
     orders = ordered.searchsorted(columns)
     orders[ordered.take(orders, mode="clip") != columns] = NO_ORDER
@@ -66,4 +67,4 @@ def without_unused_orders(tree: Tree) -> Tree:
     starts = np.cumsum(tree.orders["size"] * is_used) - tree.orders["size"]
     nodes["threshold"][splits] = (starts[later] + places).astype(np.int32).view(np.float32)
     levels = tree.levels[is_used.repeat(tree.orders["size"])]
-    return tree._replace(nodes=nodes, orders=tree.orders[is_used], levels=levels)
+    return tree.with_nodes(tree.root, nodes)._replace(orders=tree.orders[is_used], levels=levels)

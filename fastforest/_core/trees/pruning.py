@@ -21,7 +21,7 @@ def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
     assert table.values is not None
     is_split = worthwhile_splits(table.rights, table.gains, alpha * (1 + ROUNDING))
     splits = np.flatnonzero(is_split)
-    if len(splits) == len(tree.nodes):
+    if len(splits) == len(tree.splits):
         return tree
     splits = splits[np.argsort(table.sources[splits])]
     children = np.column_stack([splits + 1, table.rights[splits]])

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastforest._kernels.predict.compact import column_bits_for, compact, expand
+
 
 class Tree(NamedTuple):
     """Read-only arrays. Splits and leaves are each numbered from left to right."""
 
     root: int
-    nodes: np.ndarray
-    """One `formats.NODE` a split."""
+    splits: np.ndarray
+    """One `formats.COMPACT_NODE` a split, or one `formats.NODE` if `column_bits` is 0."""
     exact: np.ndarray | None
     """One `formats.EXACT_THRESHOLD` for each node with the exact flag, sorted by node."""
     orders: np.ndarray | None
@@ -28,15 +30,34 @@ class Tree(NamedTuple):
     impurities: np.ndarray | None
     """Regression: float32 multiples of `impurity_unit`, one a row of `values`; None if all zero."""
     impurity_unit: float = 1.0
+    column_bits: int = 0
+    """What a compact node gives to its column."""
     steps: np.ndarray | None = None
     """Survival: the bytes of the leaves' hazards, until the leaf estimator takes them."""
 
+    @property
+    def nodes(self) -> np.ndarray:
+        """One `formats.NODE` a split. It may be made anew at each call, so keep it."""
+        return expand(self.splits, self.column_bits) if self.column_bits else self.splits
+
     def with_nodes(self, root: int, nodes: np.ndarray) -> "Tree":
-        return self._replace(root=root, nodes=nodes)
+        return self._replace(root=root, splits=nodes, column_bits=0)
 
     def expanded(self) -> "Tree":
-        """With full nodes and int32 labels, for code that reads them often."""
-        return self
+        """With full nodes and int32 labels, for the kernels that explain a tree."""
+        labels = None if self.labels is None else np.asarray(self.labels, np.int32)
+        return self._replace(splits=self.nodes, labels=labels, column_bits=0)
+
+    def compacted(self, n_columns: int) -> "Tree":
+        """With compact nodes if they can hold it, and labels of the smallest type."""
+        bits = column_bits_for(len(self.splits), n_columns)
+        if self.column_bits or not bits:
+            return self
+        labels, splits = self.labels, compact(self.splits, self.root, bits)
+        if labels is not None:
+            labels = labels.astype(np.min_scalar_type(-max(self.values.shape)))
+            labels.flags.writeable = False
+        return self._replace(splits=splits, labels=labels, column_bits=bits)
 
     def leaf_values(self) -> np.ndarray:
         """Leaves x width."""

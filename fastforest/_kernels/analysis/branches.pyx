@@ -12,7 +12,8 @@ from ..base.formats import NODE
 def most_features(tree, sources, rights, Py_ssize_t n_columns):
     """The most distinct features on any path."""
     cdef Py_ssize_t size = len(sources), at, top = 0, distinct = 0, most = 0
-    cdef const Node* nodes = <const Node*>address(tree.nodes, NODE, size // 2)
+    expanded = tree.nodes
+    cdef const Node* nodes = <const Node*>address(expanded, NODE, size // 2)
     cdef const int32_t* source = <const int32_t*>address(sources, np.int32, size)
     cdef const int32_t* right = <const int32_t*>address(rights, np.int32, size)
     numbers = np.zeros(n_columns + size, np.int32)

@@ -7,43 +7,50 @@ from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node,
 )
 from ..categories.orders cimport MAX_LISTED, Order
+from ..predict.compact cimport CompactNode, expand_nodes, leaf_link, read_split
 
 import numpy as np
 
-from ..base.formats import EXACT_THRESHOLD, NODE, ORDER
+from ..base.formats import COMPACT_NODE, EXACT_THRESHOLD, NODE, ORDER
 
 cdef struct Extent:  # one tree's part of arrays that hold all trees
     int64_t root, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels
+    int64_t column_bits
 
 cdef struct Branch:
-    uint32_t node, low, high  # the splits from low up to high must hang from the node
+    uint32_t position, low, high  # the splits from low up to high must hang from the one there
 
 
-cdef bint forms_tree(
-    const Node* nodes, uint32_t n_splits, uint32_t root, Branch* queue
+cdef inline bint forms_tree(
+    const void* splits, int column_bits, uint32_t n_splits, uint32_t root, Branch* queue
 ) noexcept nogil:
     """The rule of `structure.preorder`, breadth first so that no jump depends on the shape.
 
     Each split lies in its parent's range and divides it, so at most `n_splits` are queued.
     """
     cdef Py_ssize_t head = 0, tail = n_splits > 0
-    cdef uint32_t node, low, high, left, right
+    cdef uint32_t position, number, low, high
     cdef bint has_left, has_right
-    queue[0] = Branch(root, 0, n_splits)
+    cdef Node split
+    queue[0] = Branch(0 if column_bits else root, 0, n_splits)
     while head < tail:
-        node, low, high = queue[head].node, queue[head].low, queue[head].high
+        position, low, high = queue[head].position, queue[head].low, queue[head].high
+        if position >= n_splits:
+            return False
+        number = read_split(splits, column_bits, position, &split)
+        has_left, has_right = number != low, number + 1 != high
+        if (
+            (number - low >= high - low) | ((head == 0) & (number != root))
+            | (has_left ^ (split.children[0] != leaf_link(number)))
+            | (has_right ^ (split.children[1] != leaf_link(number + 1)))
+        ):
+            return False
         head += 1
-        if node - low >= high - low:
-            return False
-        left, right = nodes[node].children[0], nodes[node].children[1]
-        has_left, has_right = node != low, node + 1 != high
-        if (has_left ^ (left != 0)) | (has_right ^ (right != 0)):
-            return False
-        queue[tail] = Branch(node + left, low, node)
+        queue[tail] = Branch(split.children[0], low, number)
         tail += has_left
-        queue[tail] = Branch(node + right, node + 1, high)
+        queue[tail] = Branch(split.children[1], number + 1, high)
         tail += has_right
-    return True
+    return n_splits or not root
 
 
 cdef const char* fault_in_splits(
@@ -127,40 +134,49 @@ cdef bint splits_have_orders(
     return not bad
 
 
-cdef bint labels_fit(const int32_t* labels, const Extent* extent, int32_t width) noexcept nogil:
-    cdef int32_t lowest = -extent.n_values, bad = 0
-    cdef int64_t i
-    for i in range(extent.n_labels):
-        bad |= (labels[i] < lowest) | (labels[i] >= width)
-    return not bad
-
-
-def check_trees(extents, nodes, exact, orders, levels, labels, n_codes, int32_t width):
+def check_trees(extents, compact_nodes, nodes, exact, orders, levels, n_codes):
     """Raises ValueError unless walking each tree stays inside its arrays and ends at a leaf.
 
     `extents` has an `Extent` a tree, in [0, 2**31). The other arrays hold the trees' parts end to
     end.
     """
     cdef Py_ssize_t n_trees = len(extents), index = 0
-    cdef const Extent* extent = <const Extent*>address(extents, np.int64, 8 * n_trees)
-    _, n_nodes, n_exact, n_labels, _, _, n_orders, n_levels = extents.sum(axis=0)
-    _, most_nodes, _, _, _, _, _, most_levels = extents.max(axis=0)
-    cdef const Node* node = <const Node*>address(nodes, NODE, n_nodes)
+    cdef const Extent* extent = <const Extent*>address(extents, np.int64, 9 * n_trees)
+    _, n_splits, n_exact, _, _, _, n_orders, n_levels, _ = extents.sum(axis=0)
+    _, most_nodes, _, _, _, _, _, most_levels, _ = extents.max(axis=0)
+    n_full = extents[extents[:, -1] == 0, 1].sum()
+    cdef const Node* full = <const Node*>address(nodes, NODE, n_full)
+    cdef const CompactNode* compact = <const CompactNode*>address(
+        compact_nodes, COMPACT_NODE, n_splits - n_full
+    )
     cdef const ExactThreshold* cut = <const ExactThreshold*>address(exact, EXACT_THRESHOLD, n_exact)
     cdef const Order* order = <const Order*>address(orders, ORDER, n_orders)
     cdef const int32_t* level = <const int32_t*>address(levels, np.int32, n_levels)
-    cdef const int32_t* label = <const int32_t*>address(labels, np.int32, n_labels)
     cdef uint32_t n_columns = len(n_codes)
     cdef const int32_t* codes = <const int32_t*>address(n_codes, np.int32, n_columns)
     cdef bint has_categories = n_codes.any()
     cdef const char* fault = NULL
     room = np.empty((most_nodes + 1, 3), np.uint32), np.empty(most_levels, np.int32)
-    flags = np.zeros(n_columns, np.uint8)
+    flags, expanded = np.zeros(n_columns, np.uint8), np.empty(most_nodes, NODE)
+    cdef Node* scratch = <Node*>address(expanded, NODE, most_nodes)
+    cdef const Node* node
     cdef Branch* queue = <Branch*>address(room[0], np.uint32, room[0].size)
     cdef int32_t* later_columns = <int32_t*>address(room[1], np.int32, most_levels)
     cdef uint8_t* is_ordered = <uint8_t*>address(flags, np.uint8, n_columns)
     with nogil:
         while index < n_trees:
+            if extent.column_bits and forms_tree(
+                compact, extent.column_bits, extent.n_splits, extent.root, queue
+            ):
+                expand_nodes(compact, extent.column_bits, extent.n_splits, scratch)
+                node, compact = scratch, compact + extent.n_splits
+            elif not extent.column_bits and forms_tree(
+                full, 0, extent.n_splits, extent.root, queue
+            ):
+                node, full = full, full + extent.n_splits
+            else:
+                fault = b"the nodes do not form a tree"
+                break
             fault = fault_in_splits(node, cut, extent, codes, n_columns)
             if fault == NULL:
                 fault = fault_in_orders(order, level, extent, codes, n_columns, later_columns)
@@ -168,16 +184,9 @@ def check_trees(extents, nodes, exact, orders, levels, labels, n_codes, int32_t 
                 node, order, extent, codes, later_columns, is_ordered
             ):
                 fault = b"a split on a category has no such order"
-            if not forms_tree(node, extent.n_splits, extent.root, queue) or (
-                extent.root and not extent.n_splits
-            ):
-                fault = b"the nodes do not form a tree"
-            if not labels_fit(label, extent, width):
-                fault = b"a leaf has no such class or value"
             if fault != NULL:
                 break
-            node, cut = node + extent.n_splits, cut + extent.n_exact
             order, level = order + extent.n_orders, level + extent.n_levels
-            label, extent, index = label + extent.n_labels, extent + 1, index + 1
+            cut, extent, index = cut + extent.n_exact, extent + 1, index + 1
     if fault != NULL:
         raise ValueError(f"in tree {index}, {fault.decode()}")

@@ -149,6 +149,7 @@ cdef object run_checked(
     cdef Scratch scratch
     cdef Py_ssize_t n_rows = len(rows)
     memset(&scratch, 0, sizeof(scratch))
+    tree = tree.expanded()
     cdef OrderIndex index = index_orders(tree, reader.source.codes, reader.source.n_categories)
     view_tree(tree, index, &job.walker.splits, &job.leaves)
     job.walker.source, job.cancelled = reader.source, &cancel.requested
@@ -184,7 +185,7 @@ def add_rises(
     job.n_groups, job.n_folds = rises.shape
     job.rises = <double*>address(rises, np.float64, rises.size)
     job.mean_target = <const double*>address(mean_target, np.float64, width)
-    job.offsets = <const double*>address(offsets, np.float64, len(tree.nodes) + 1)
+    job.offsets = <const double*>address(offsets, np.float64, len(tree.splits) + 1)
     job.weights = <const double*>address(weights, np.float64, n_all)
     job.folds = <const int32_t*>address(folds, np.int32, n_all)
     if tree.labels is not None:
@@ -212,7 +213,7 @@ def mean_products(tree, leaves, is_skipped, vectors, constants):
 
     `leaves` has each row's leaf. `is_skipped` marks rows to leave out. A leaf with none gets 0.
     """
-    cdef Py_ssize_t n_rows = len(leaves), n_leaves = len(tree.nodes) + 1
+    cdef Py_ssize_t n_rows = len(leaves), n_leaves = len(tree.splits) + 1
     cdef Py_ssize_t width = tree.values.shape[1], row, leaf, label, column
     means, counts = np.zeros(n_leaves), np.zeros(n_leaves, np.int32)
     cdef const int32_t* leaf_of = <const int32_t*>address(leaves, np.int32, n_rows)
@@ -220,7 +221,8 @@ def mean_products(tree, leaves, is_skipped, vectors, constants):
     cdef const double* vector = <const double*>address(vectors, np.float64, n_rows * width)
     cdef const double* constant = <const double*>address(constants, np.float64, n_rows)
     cdef const double* values = <const double*>address(tree.values, np.float64, tree.values.size)
-    cdef const int32_t* labels = <const int32_t*>optional_address(tree.labels, np.int32, n_leaves)
+    wide = None if tree.labels is None else np.asarray(tree.labels, np.int32)
+    cdef const int32_t* labels = <const int32_t*>optional_address(wide, np.int32, n_leaves)
     cdef double* totals = <double*>address(means, np.float64, n_leaves)
     cdef int32_t* sizes = <int32_t*>address(counts, np.int32, n_leaves)
     cdef double total

@@ -277,6 +277,7 @@ def add_values(
     cdef ShapJob job
     cdef Scratch scratch
     memset(&scratch, 0, sizeof(scratch))
+    tree = tree.expanded()
     cdef OrderIndex index = index_orders(tree, reader.source.codes, reader.source.n_categories)
     view_tree(tree, index, &job.splits, &job.leaves)
     sources, rights, job.depth = preorder(tree.nodes, tree.root)

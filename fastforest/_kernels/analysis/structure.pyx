@@ -126,6 +126,7 @@ def fold_up(
     cdef Py_ssize_t size = len(sources), n_leaves = size // 2 + 1, width = stored.shape[1]
     cdef const int32_t* source = <const int32_t*>address(sources, np.int32, size)
     cdef const int32_t* right = <const int32_t*>address(rights, np.int32, size)
+    labels = None if labels is None else np.asarray(labels, np.int32)
     cdef const int32_t* label = <const int32_t*>optional_address(labels, np.int32, n_leaves)
     cdef const double* value = <const double*>address(stored, np.float64, stored.size)
     cdef const double* kept = <const double*>optional_address(impurities, np.float64, len(stored))

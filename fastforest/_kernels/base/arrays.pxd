@@ -6,6 +6,7 @@ from .memory cimport Buffer
 cdef void* address(array, dtype, Py_ssize_t size) except? NULL
 cdef void* optional_address(array, dtype, Py_ssize_t size) except? NULL
 cdef object take_array(Buffer* buffer, dtype)
+cdef int check_interrupt() except -1 nogil
 
 
 cdef class Cancel:

@@ -1,4 +1,7 @@
+import threading
+
 HAS_AVX2: bool
+WORKER: threading.local
 
 class Cancel:
     def set(self) -> None: ...

@@ -5,15 +5,19 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport free, realloc
 
 from .lanes cimport cpu_has_avx2
+
+import threading
 
 import numpy as np
 
 cdef object frombuffer = np.frombuffer
 
 HAS_AVX2 = cpu_has_avx2()
+WORKER = threading.local()  # `cancel` is the flag of the tasks that this thread was started for
 
 
 cdef void* address(array, dtype, Py_ssize_t size) except? NULL:
@@ -67,3 +71,13 @@ cdef class Cancel:
 
     def is_set(self):
         return self.requested != 0
+
+
+cdef int check_interrupt() except -1 nogil:
+    """For a kernel that is seldom long. It takes the GIL, so call it some 20 times a second."""
+    with gil:
+        PyErr_CheckSignals()
+        cancel = getattr(WORKER, "cancel", None)
+        if cancel is not None:
+            poll(&(<Cancel?>cancel).requested)
+    return 0

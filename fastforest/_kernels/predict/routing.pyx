@@ -1,25 +1,18 @@
-"""Walks rows down finished trees. It is compiled once for each instruction set.
-
-Rows go a block at a time. A large batch fills the lanes with rows of one tree, and a small one
-with many trees.
-"""
-from libc.math cimport INFINITY
+"""Walks rows down finished trees. It is compiled once for each instruction set."""
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from ..base.arrays cimport address, optional_address
-from ..base.lanes cimport Off, On, bit_length
 from ..base.memory cimport Buffer, release, release_all, reserve
-from ..base.nodes cimport FEATURE_MASK, Node
+from ..base.nodes cimport FEATURE_MASK
 from ..base.table cimport Cells, Table
 from ..categories.orders cimport Codes, OrderIndex, index_orders
-from .outputs cimport add_to_lone_row, write_outputs
+from .prefetching cimport split_bytes
 from .sides cimport number_categories, view_tree
-from .state cimport (
-    IN_PLACE, LEAVES, SUMS, VALUES, Block, Category, Forest, LaneId, Lanes, Output, Tree, Walk,
-)
-from .steps cimport descend, start_lanes
-from .tiles cimport order_categories, plan_tiles, take_codes, tile_dense, tile_size, tile_stored
+from .state cimport LANE_BITS, LEAVES, SUMS, VALUES, Category, Forest, Output, Tree, Walk
+from .tiles cimport plan_tiles
+from .tops cimport ForestTops, Tops, index_tops
+from .walk cimport Scratch, walk_rows
 
 import numpy as np
 
@@ -27,104 +20,20 @@ cdef object zeros = np.zeros
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64), UINT8 = np.dtype(np.uint8)
 
 cdef enum:
-    TREE_BYTES = 1 << 16  # of trees that meet the blocks together; more was 1% slower
     # Prefetching nodes costs a sixth when they are cached, and saves up to half when they are not.
     CACHED_FOREST = 1 << 20  # a smaller forest stays cached from call to call
-    WARMED_BYTES = 1 << 13  # of its trees, that one block leaves cached for the next
-
-cdef struct Scratch:
-    Buffer tiles, blocks
-
-
-cdef Node LONE_LEAF  # stands in for the nodes of a tree without splits
-LONE_LEAF.threshold = INFINITY
+    # Finding the tops takes about as long as they save on this many rows.
+    TOPS_PAY = 1 << 13
+    EARLIER_ROWS = 1 << 9  # in earlier batches, after which more are likely to come
 
 
-cdef void walk_block(
-    const Walk* walk, const Block* block, Py_ssize_t first, Py_ssize_t n_trees
-) noexcept nogil:
-    cdef Lanes lanes
-    cdef const Tree* trees = walk.forest.trees + first
-    cdef Py_ssize_t index
-    cdef bint has_lookups = False
-    cdef LaneId first_id = LaneId(0, 0)
-    cdef int steps = max(1, bit_length(trees.splits.count))  # few rows arrive sooner
-    lanes.count = 0
-    for index in range(n_trees):
-        first_id.lane = index << walk.row_bits
-        has_lookups |= trees[index].splits.n_exact > 0
-        has_lookups |= trees[index].splits.orders.lookup_at != NULL
-        if walk.forest.n_categories:
-            first_id.row = first_id.lane * walk.row_bytes
-            order_categories(walk, block, &trees[index], block.tile + first_id.lane)
-        start_lanes(walk, block, first + index, first_id, &lanes)
-    if has_lookups:
-        descend(walk, block, trees, &lanes, steps, <const On*>NULL)
-    else:
-        descend(walk, block, trees, &lanes, steps, <const Off*>NULL)
-    if walk.stop - walk.start == 1 and walk.output == SUMS and walk.in_bag == NULL:
-        add_to_lone_row(walk, trees, n_trees, lanes.ends)
-        return
-    for index in range(n_trees):
-        write_outputs(walk, block, first + index, lanes.ends + (index << walk.row_bits))
-
-
-cdef void walk_blocks(Walk* walk, const Block* blocks, Py_ssize_t n_blocks) noexcept nogil:
-    """Takes as many trees as fit the cache, and walks every block through them before going on."""
-    cdef const Forest* forest = walk.forest
-    cdef Py_ssize_t start = 0, stop, first, index, size, together = walk.together
-    while start < forest.n_trees:
-        stop, size = start, 0
-        while stop < forest.n_trees and (size < TREE_BYTES or (stop - start) % together):
-            size += forest.trees[stop].splits.count * sizeof(Node)
-            stop += 1
-        for index in range(n_blocks):
-            walk.is_cold = forest.is_large and index * WARMED_BYTES < size
-            first = start
-            while first < stop:
-                walk_block(walk, &blocks[index], first, min(together, stop - first))
-                first += together
-        start = stop
-
-
-cdef int walk_rows(Walk* walk, Scratch* scratch) except -1 nogil:
-    """Every row meets the trees in their order, so its sum is the same in any batch."""
-    cdef const Forest* forest = walk.forest
-    cdef Py_ssize_t n_blocks = plan_tiles(walk), n_rows = 1 << walk.row_bits
-    cdef Py_ssize_t size = 0 if walk.layout == IN_PLACE else tile_size(walk)
-    cdef float* tiles = <float*>reserve(&scratch.tiles, n_blocks * size * sizeof(float))
-    if walk.cells.starts != NULL:
-        memset(tiles, 0, n_blocks * size * sizeof(float))
-    cdef Py_ssize_t n_codes = forest.n_categories * n_rows
-    cdef Block* blocks = <Block*>reserve(
-        &scratch.blocks, n_blocks * (sizeof(Block) + n_codes * sizeof(int32_t))
-    )
-    cdef int32_t* codes = <int32_t*>(blocks + n_blocks)
-    cdef Py_ssize_t start = walk.start, filled, index
-    while start < walk.stop:
-        filled = 0
-        while filled < n_blocks and start < walk.stop:
-            blocks[filled] = Block(
-                tiles + filled * size, codes + filled * n_codes, start,
-                min(n_rows, walk.stop - start),
-            )
-            if walk.cells.starts == NULL:
-                tile_dense(walk, &blocks[filled])
-                if forest.n_categories:
-                    take_codes(walk, &blocks[filled])
-            else:
-                tile_stored(walk, &blocks[filled], False)
-            filled += 1
-            start += n_rows
-        walk_blocks(walk, blocks, filled)
-        if walk.cells.starts != NULL:
-            for index in range(filled):
-                tile_stored(walk, &blocks[index], True)
-    return 0
+cdef inline bint takes_tops(const Walk* walk) noexcept:
+    """Rows in a bag or on the path of zeros have cheaper ways through a top."""
+    return walk.row_bits == LANE_BITS and walk.in_bag == NULL and walk.cells.starts == NULL
 
 
 cdef class Router:
-    """Valid trees, ready to walk. Each has root, nodes, exact, orders, levels, labels and values.
+    """Valid trees, ready to walk.
 
     With labels, a leaf's label is a class that gets 1, or the complement of a row of `values`.
     Without, the leaf's own number is that row. Outputs hold the rows from `start` to `stop`.
@@ -133,15 +42,18 @@ cdef class Router:
     cdef Forest forest
     cdef Buffer trees, categories
     cdef list kept
+    cdef object n_codes
+    cdef ForestTops tops
+    cdef Py_ssize_t earlier_rows
 
     def __cinit__(self, trees, n_codes, Py_ssize_t width):
         cdef Forest* forest = &self.forest
-        cdef Py_ssize_t index
+        cdef Py_ssize_t index, n_nodes = 0, size = 0
         cdef OrderIndex lookups = None
         cdef Tree* view
         trees, columns, numbered = tuple(trees), np.flatnonzero(n_codes), number_categories(n_codes)
         cdef const Codes* codes = <const Codes*>address(numbered, INT32, 2 * len(n_codes))
-        self.kept = [trees]
+        self.kept, self.n_codes = [trees], n_codes
         forest.n_trees, forest.n_columns = len(trees), len(n_codes)
         forest.n_categories, forest.width = len(columns), width
         forest.trees = <Tree*>reserve(&self.trees, forest.n_trees * sizeof(Tree))
@@ -154,12 +66,10 @@ cdef class Router:
                 lookups = index_orders(tree, codes, len(columns))  # parts of one tree share them
                 self.kept.append(lookups)
             view_tree(tree, lookups, &view.splits, &view.leaves)
-            view.is_pure = tree.labels is not None and len(tree.values) == 0
-            if view.splits.count == 0:
-                view.splits.nodes = &LONE_LEAF
-        forest.n_used = forest.n_columns
-        n_nodes = sum([len(tree.nodes) for tree in trees])
-        forest.is_large = n_nodes * sizeof(Node) > CACHED_FOREST
+            view.n_values = len(tree.values)
+            view.has_lookups = view.splits.n_exact or view.splits.orders.lookup_at != NULL
+            n_nodes, size = n_nodes + view.splits.count, size + split_bytes(view)
+        forest.n_used, forest.is_large = forest.n_columns, size > CACHED_FOREST
         if n_nodes < forest.n_columns:
             features = [tree.nodes["feature"] & FEATURE_MASK for tree in trees]
             used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)
@@ -170,6 +80,21 @@ cdef class Router:
     def __dealloc__(self):
         release(&self.trees)
         release(&self.categories)
+
+    def prepare(self, Table table not None):
+        """Call it before threads share a table's rows. It finds the tops, once they should pay."""
+        cdef Walk walk
+        walk.forest, walk.cells = &self.forest, &table.cells
+        walk.start, walk.stop, walk.in_bag = 0, table.cells.n_rows, NULL
+        plan_tiles(&walk)
+        if self.tops is None and takes_tops(&walk):
+            if walk.stop >= TOPS_PAY or self.earlier_rows >= EARLIER_ROWS:
+                self.tops = index_tops(&self.forest, self.kept[0], self.n_codes)
+            self.earlier_rows += walk.stop
+
+    @property
+    def uses_tops(self):
+        return self.tops is not None and self.tops.n_groups > 0
 
     def add_sums(self, Table table not None, start, stop, out, in_bag=None):
         """Adds the trees' values to `out`, rows x width, leaving out those with the row in bag."""
@@ -213,10 +138,16 @@ cdef class Router:
         walk.in_bag = <const uint8_t*>optional_address(
             in_bag, UINT8, self.forest.n_trees * walk.bag_bytes
         )
+        plan_tiles(&walk)
+        cdef ForestTops tops = self.tops  # another thread may replace it
+        cdef const Tops* groups = NULL
+        cdef Py_ssize_t n_groups = 0
+        if tops is not None and takes_tops(&walk):
+            groups, n_groups = tops.groups, tops.n_groups
         memset(&scratch, 0, sizeof(scratch))
         try:
             with nogil:
-                walk_rows(&walk, &scratch)
+                walk_rows(&walk, groups, n_groups, &scratch)
         finally:
             release_all(&scratch, sizeof(scratch))
         return walk.out

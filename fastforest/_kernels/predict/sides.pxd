@@ -1,5 +1,5 @@
 """A tree as the kernels see it, and which way any row goes at any of its nodes."""
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 
 from ..base.lanes cimport word_at
 from ..base.nodes cimport (
@@ -17,14 +17,16 @@ cdef struct CellSource:  # reads any cell of a table quickly
     Py_ssize_t n_columns, n_categories
 
 cdef struct Splits:
-    const Node* nodes
+    const Node* nodes  # `CompactNode`s unless `column_bits` is 0; only routing takes those
+    int column_bits
     Py_ssize_t count, root
     const ExactThreshold* exact
     Py_ssize_t n_exact
     Orders orders  # no lookups if no split is on a category
 
 cdef struct Leaves:
-    const int32_t* labels
+    const int32_t* labels  # narrower unless `label_bytes` is 4; only routing takes those
+    int label_bytes
     const double* values
     Py_ssize_t width
 
@@ -36,6 +38,14 @@ cdef class Reader:
 
 cdef object number_categories(n_codes)
 cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) except -1
+
+
+cdef inline int32_t label_of(const Leaves* leaves, size_t leaf) noexcept nogil:
+    if leaves.label_bytes == 1:
+        return (<const int8_t*>leaves.labels)[leaf]
+    if leaves.label_bytes == 2:
+        return (<const int16_t*>leaves.labels)[leaf]
+    return leaves.labels[leaf]
 
 
 cdef inline size_t mark_of(const CellSource* source, size_t row, size_t column) noexcept nogil:
@@ -59,15 +69,15 @@ cdef inline bint splits_on(const Splits* splits, Py_ssize_t category) noexcept n
 
 
 cdef inline uint32_t exact_side(
-    const Cells* cells, const Splits* splits, const Node* node, Py_ssize_t row
+    const Cells* cells, const Splits* splits, Py_ssize_t number, uint32_t feature, Py_ssize_t row
 ) noexcept nogil:
     cdef const ExactThreshold* exact = splits.exact
     cdef Py_ssize_t span = splits.n_exact, half
     while span > 1:
         half = span >> 1
-        exact += half if exact[half].node <= node - splits.nodes else 0
+        exact += half if exact[half].node <= number else 0
         span -= half
-    return exceeds(exact_cell(cells, row, node.feature & FEATURE_MASK), exact.threshold)
+    return exceeds(exact_cell(cells, row, feature & FEATURE_MASK), exact.threshold)
 
 
 cdef inline uint32_t looked_up_side(
@@ -76,7 +86,7 @@ cdef inline uint32_t looked_up_side(
     """1 for right, where `needs_lookup`."""
     if node.feature >> REORDERED_BIT & 1:
         return reordered_side(&splits.orders, word_at(<const uint8_t*>&node.threshold), value)
-    return exact_side(cells, splits, node, row)
+    return exact_side(cells, splits, node - splits.nodes, node.feature, row)
 
 
 cdef inline uint32_t side_of(

@@ -6,7 +6,9 @@ from ..base.table cimport Table, column_at, read_values
 
 import numpy as np
 
-from ..base.formats import EXACT_THRESHOLD, NODE
+from ..base.formats import COMPACT_NODE, EXACT_THRESHOLD, NODE
+
+cdef dict LABEL_TYPES = {size: np.dtype(f"i{size}") for size in (1, 2, 4)}
 
 cdef enum:
     ROUNDED_ROWS = 128  # rows of the matrix that stay cached from column to column
@@ -40,14 +42,19 @@ cdef object number_categories(n_codes):
 
 cdef int view_tree(tree, OrderIndex index, Splits* splits, Leaves* leaves) except -1:
     """Points at a valid tree's arrays, for as long as the caller keeps the tree and its index."""
-    splits.count, splits.root = len(tree.nodes), tree.root
-    splits.nodes = <const Node*>address(tree.nodes, NODE, splits.count)
+    splits.count, splits.root, splits.column_bits = len(tree.splits), tree.root, tree.column_bits
+    splits.nodes = <const Node*>address(
+        tree.splits, COMPACT_NODE if splits.column_bits else NODE, splits.count
+    )
     splits.n_exact = 0 if tree.exact is None else len(tree.exact)
     splits.exact = <const ExactThreshold*>optional_address(
         tree.exact, EXACT_THRESHOLD, splits.n_exact
     )
     splits.orders = Orders(NULL, NULL) if index is None else index.orders
-    leaves.labels = <const int32_t*>optional_address(tree.labels, np.int32, splits.count + 1)
+    leaves.label_bytes = 4 if tree.labels is None else tree.labels.itemsize
+    leaves.labels = <const int32_t*>optional_address(
+        tree.labels, LABEL_TYPES[leaves.label_bytes], splits.count + 1
+    )
     leaves.values = <const double*>address(tree.values, np.float64, tree.values.size)
     leaves.width = tree.values.shape[1]
     return 0

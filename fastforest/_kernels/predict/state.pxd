@@ -1,14 +1,15 @@
 """The structs of one walk. A lane is one row in one tree."""
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from ..base.lanes cimport PADDING
-from ..base.nodes cimport Node
 from ..base.table cimport Cells
 from .sides cimport Leaves, Splits
 
 cdef enum:
     LANE_BITS = 8
     MAX_LANES = 1 << LANE_BITS
+    IN_BAG = 0x7FFFFFFF  # the leaf of a row that a tree must leave out
+    N_SPANS = 3
 
 cdef enum Output:  # what a walk gives
     SUMS, VALUES, LEAVES
@@ -19,7 +20,8 @@ cdef enum TileLayout:
 cdef struct Tree:
     Splits splits
     Leaves leaves
-    bint is_pure  # every leaf's label is a class
+    Py_ssize_t n_values  # rows of the leaves' values; 0 if every label is a class
+    bint has_lookups  # a split's threshold may not tell the side
 
 cdef struct Category:
     int32_t column, n_codes
@@ -42,6 +44,7 @@ cdef struct Walk:
     const Cells* cells
     Py_ssize_t start, stop
     int row_bits  # of the rows in a block
+    Py_ssize_t n_blocks  # that are held at once
     Py_ssize_t together  # trees that a block walks at once
     bint is_cold  # the trees' nodes are unlikely to be in the cache
     TileLayout layout
@@ -52,13 +55,15 @@ cdef struct Walk:
     const uint8_t* in_bag  # a row of bits for each tree; or NULL
     Py_ssize_t bag_bytes
 
-cdef struct LaneId:  # which row and tree a lane holds
-    uint32_t row  # its first byte in the tile
-    uint32_t lane  # the tree's index << row_bits, plus the row's
+cdef struct Span:  # of memory
+    const char* start
+    const char* stop
 
-cdef struct Lanes:  # those still on their way
-    const Node* nodes[MAX_LANES + PADDING]
-    LaneId ids[MAX_LANES + PADDING]
-    int32_t marks[MAX_LANES + PADDING]  # the last side taken, plus MOVING if not at a leaf
-    uintptr_t ends[MAX_LANES + 1]  # by lane: its last node's address plus a side; or 0
+cdef struct Lanes:  # a lane's id is the tree's index << row_bits, plus the row's
+    int32_t links[MAX_LANES + PADDING]  # of the lanes still on their way
+    int32_t ids[MAX_LANES + PADDING]
+    const void* splits[MAX_LANES + PADDING]  # of each one's tree, if they are in several
+    int32_t leaves[MAX_LANES + PADDING]  # by id, once they have arrived
     Py_ssize_t count
+    Span upcoming[N_SPANS]  # parts of a later tree, to prefetch meanwhile
+    size_t n_steps  # since the last look for Ctrl-C

@@ -16,6 +16,8 @@ cdef enum:
     # cache and the trees do not. That halved the time on 784 columns.
     WIDE_COLUMNS = 64
     WIDE_BUDGET = 1 << 17
+    MAX_BLOCKS = 256  # which bounds the memory for exits from tops
+    CACHED_BLOCKS = 8  # for trees that stay in the cache, so that the rows do too
     MIN_WIDE_ROWS = 32
     ROW_WISE = 4  # are always read along the row, which saves a call for each column
     CELL_BITS = 2  # a float32 has four bytes
@@ -44,8 +46,8 @@ cdef inline Py_ssize_t tile_size(const Walk* walk) noexcept nogil:
     return walk.forest.n_columns << walk.row_bits
 
 
-cdef inline Py_ssize_t plan_tiles(Walk* walk) noexcept nogil:
-    """Chooses the shape of a block and of its tile. Returns how many to hold at once."""
+cdef inline void plan_tiles(Walk* walk) noexcept nogil:
+    """Chooses the shape of a block and of its tile, and how many to hold at once."""
     cdef const Forest* forest = walk.forest
     cdef Py_ssize_t budget = TILE_BUDGET, last = walk.stop - walk.start - 1
     if forest.n_columns > WIDE_COLUMNS and walk.cells.starts == NULL:
@@ -60,12 +62,15 @@ cdef inline Py_ssize_t plan_tiles(Walk* walk) noexcept nogil:
     walk.layout = choose_layout(walk)
     walk.row_bytes, walk.column_bits = sizeof(float), CELL_BITS
     if walk.layout == BY_COLUMNS:
-        walk.column_bits += max(1, walk.row_bits + copy_bits)  # three bits shift all flags out
+        walk.column_bits += walk.row_bits + copy_bits
     elif walk.layout == BY_ROWS:
         walk.row_bytes *= forest.n_columns
     else:
         walk.row_bytes = walk.cells.first.stride
-    return max(<Py_ssize_t>1, min(budget // tile_size(walk), (last >> walk.row_bits) + 1))
+    cdef Py_ssize_t most = min(<Py_ssize_t>MAX_BLOCKS, (last >> walk.row_bits) + 1)
+    if not forest.is_large:
+        most = min(most, <Py_ssize_t>CACHED_BLOCKS)
+    walk.n_blocks = max(<Py_ssize_t>1, min(budget // tile_size(walk), most))
 
 
 cdef inline float* tile_column(const Walk* walk, float* tile, size_t column) noexcept nogil:

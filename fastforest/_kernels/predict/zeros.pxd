@@ -1,11 +1,13 @@
 """Sparse rows mostly follow the path of an empty row, which is long. They take it together."""
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from ..base.lanes cimport LANES, all_floats, all_ints, floats, ints_equal, lowest_bit
 from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, Node, Nodes, flagged_lanes, goes_right, lanes_going_right,
     lanes_needing_lookups,
 )
+from .compact cimport read_split
+from .sides cimport Splits
 from .state cimport MAX_LANES, Block, Walk
 from .tiles cimport tile_column
 
@@ -30,28 +32,31 @@ cdef inline uint32_t rows_leaving(const Node* node, int side, const floats* valu
     return rows
 
 
-cdef inline void follow_zeros(
-    const Walk* walk, const Block* block, const Node* node, const Node** departures
+cdef inline size_t follow_zeros(
+    const Walk* walk, const Block* block, const Splits* splits, int32_t link, int32_t* departures
 ) noexcept nogil:
-    """Finds a node from which each row must walk on alone."""
+    """Finds a link from which each row must walk on alone. Returns the steps that they shared."""
     cdef uint32_t staying[N_WORDS]
     cdef Py_ssize_t n_words = (block.count + WORD - 1) // WORD, n_staying = block.count, i
     cdef const float* values
     cdef uint32_t leaving
-    cdef int side = goes_right(node, 0)
+    cdef Node node
+    cdef size_t n_steps = 0, side
     for i in range(n_words):
         staying[i] = (1ULL << min(<Py_ssize_t>WORD, block.count - i * WORD)) - 1
-    while node.children[side] and n_staying * LEAST_SHARE > block.count:
+    while link >= 0 and n_staying * LEAST_SHARE > block.count:
+        read_split(splits.nodes, splits.column_bits, link, &node)
+        side = goes_right(&node, 0)
         values = tile_column(walk, block.tile, node.feature & FEATURE_MASK)
         for i in range(n_words):
-            leaving = staying[i] & rows_leaving(node, side, <const floats*>(values + i * WORD))
+            leaving = staying[i] & rows_leaving(&node, side, <const floats*>(values + i * WORD))
             staying[i] ^= leaving
             while leaving:
-                departures[i * WORD + lowest_bit(leaving)] = node
+                departures[i * WORD + lowest_bit(leaving)] = link
                 leaving &= leaving - 1
                 n_staying -= 1
-        node += node.children[side]
-        side = goes_right(node, 0)
+        link, n_steps = node.children[side], n_steps + 1
     for i in range(block.count):
         if staying[i // WORD] >> (i % WORD) & 1:
-            departures[i] = node
+            departures[i] = link
+    return n_steps

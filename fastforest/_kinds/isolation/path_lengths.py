@@ -30,7 +30,7 @@ def average_path_length(counts: Any) -> np.ndarray:
 
 def leaf_depths(trees: Sequence[Tree]) -> np.ndarray:
     """Of all the trees' leaves, end to end. It goes down all of them at once, level by level."""
-    n_splits = np.array([len(tree.nodes) for tree in trees])
+    n_splits = np.array([len(tree.splits) for tree in trees])
     children = np.concatenate([tree.nodes["children"] for tree in trees])
     # Split i lies between leaves i and i + 1, and each tree has one more leaf than splits.
     left_leaves = np.arange(len(children)) + np.repeat(np.arange(len(trees)), n_splits)
