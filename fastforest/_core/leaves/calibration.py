@@ -11,10 +11,10 @@ from fastforest._kernels.boosting.links import log, softmax
 
 FLOORS = (0.03, 0.0003)
 """The first log suits the few votes of full trees, the second a rare class in large leaves."""
-PRIOR_SLOPES = (0.5, 1.0, 0.0)
+PRIOR_SLOPES = (0.0, 0.8, 0.3)
 """Near to leaving the shares as they are, which is where a small table stays."""
-SLOPE_PENALTIES = (0.25, 2.0, 8.0)
-OFFSET_PENALTY = 4.0
+SLOPE_PENALTIES = (0.5, 4.0, 30.0)
+OFFSET_PENALTY = 8.0
 """Each is 1 / the variance of a normal prior."""
 MOST_CELLS = 1 << 22
 """Rows x classes that a link is fitted to. Beyond it, the largest classes are thinned."""

@@ -31,7 +31,7 @@ from fastforest._kinds.boosted.task import Task, read_task
 
 N_FOLDS = 6
 """Three folds gave 2% more loss than five. Six are shared evenly by two or three threads."""
-SMALL_TABLE = 2_000
+SMALL_TABLE = 5_000
 """Up to this many rows, folds are dealt twice, for 1% less loss, and the plain forest is whole."""
 MOST_CLASSES = 256
 """A stage's leaves and rows hold a number for each class. With more, only the link is fitted."""
@@ -85,8 +85,7 @@ def boost(dataset: Dataset, recipe: Recipe, deadline: float, on_tree: OnTree) ->
     outputs, weights = spec.settings.outputs, recipe.row_weights(dataset)
     plain = PlainForest(dataset, spec, recipe.n_jobs, on_tree)
     if max(outputs.sizes) > MOST_CLASSES:
-        plain.complete(n_trees, deadline)
-        return _calibrated(plain, weights)
+        return _calibrated(plain, weights, deadline)
 
     task = read_task(dataset.encoded, outputs, weights)
     is_small = int(np.count_nonzero(task.evidence)) <= SMALL_TABLE
@@ -96,15 +95,20 @@ def boost(dataset: Dataset, recipe: Recipe, deadline: float, on_tree: OnTree) ->
         stages = Stages(task, sampler, tree_seed(seed, n_trees), count_threads(recipe.n_jobs))
         chained = _chain(stages, deadline, on_tree) or chained
         del stages  # it holds every row's prediction in every bag
+    n_blended = n_trees
     if outputs.of_classes:
-        n_trees = min(n_trees, MOST_VALUES // (len(plain.trees[0].counts) * outputs.width))
+        n_blended = min(n_trees, MOST_VALUES // (len(plain.trees[0].counts) * outputs.width))
     if is_small or (blend := _blend(task, plain, chained)).weight > 0:
-        plain.complete(n_trees, deadline)
+        plain.complete(n_blended, deadline)
         blend = _blend(task, plain, chained)
+    if outputs.of_classes and (blend.weight == 1 or not chained.trees):
+        return _calibrated(plain, weights, deadline)
     return _join(task, plain.forest, chained, blend)
 
 
-def _calibrated(plain: PlainForest, weights: np.ndarray | None) -> Boosted:
+def _calibrated(plain: PlainForest, weights: np.ndarray | None, deadline: float) -> Boosted:
+    """On its own, a forest of classes can have a link that its leaves could not hold."""
+    plain.complete(len(plain.spec.seeds), deadline)
     forest, shares, codes = plain.forest, plain.out_of_bag(), plain.dataset.encoded.targets
     link = fit_calibration(
         shares, codes, evidence(weights, len(codes)), forest.outputs.sizes, "mean"
@@ -164,9 +168,9 @@ def _first_minimum(grid: np.ndarray, loss: Callable[[float], float]) -> float:
 def _join(task: Task, plain: Forest, chained: Chained, blend: Blend) -> Boosted:
     weight, outputs = blend.weight, task.outputs
     out_of_bag = np.where(np.isnan(blend.scores), np.nan, task.predictions(blend.scores))
-    if weight == 1 and not outputs.of_classes:
+    if weight == 1:
         return Boosted(plain, Predictor(), out_of_bag, [], weight)
-    n_plain, n_chained = len(plain.trees) * (weight > 0), len(chained.trees) * (weight < 1)
+    n_plain, n_chained = len(plain.trees) * (weight > 0), len(chained.trees)
 
     origin = task.origin + (1 - weight) * chained.offsets * task.unit
 
@@ -179,11 +183,8 @@ def _join(task: Task, plain: Forest, chained: Chained, blend: Blend) -> Boosted:
     trees = [
         with_scores(tree, blend.as_scores(tree.leaf_values()), weight / n_plain)
         for tree in plain.trees[:n_plain]
-    ] + [
-        with_scores(tree, tree.values, (1 - weight) * chained.factor)
-        for tree in chained.trees[:n_chained]
-    ]
-    bags = *plain.bags[:n_plain], *chained.bags[:n_chained]
+    ] + [with_scores(tree, tree.values, (1 - weight) * chained.factor) for tree in chained.trees]
+    bags = *plain.bags[:n_plain], *chained.bags
     forest = Forest(tuple(trees), bags, replace(outputs, of_classes=False), plain.n_codes)
     predictor = Softmax(sizes=outputs.sizes) if outputs.of_classes else Predictor()
-    return Boosted(forest, predictor, out_of_bag, list(chained.shapes if n_chained else ()), weight)
+    return Boosted(forest, predictor, out_of_bag, list(chained.shapes), weight)

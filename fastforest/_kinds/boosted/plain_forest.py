@@ -67,7 +67,7 @@ class AsScores:
         slopes, zeros = [], []
         parts = outputs.split(out_of_bag), dataset.encoded.targets.T, outputs.split(task.origin)
         for shares, labels, origin in zip(*parts, strict=True):
-            usual = 1.5 + 2 * float(log(len(origin)))  # about what leaves the shares as they are
+            usual = _usual_slope(labels, len(origin))
             [slope], offsets = fit_logits(
                 shares, labels, task.evidence, [], [usual], [SLOPE_PENALTY]
             )
@@ -78,3 +78,9 @@ class AsScores:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         scores = (values - self.zero) * self.slopes
         return centred(scores, self.outputs) if self.outputs.of_classes else scores
+
+
+def _usual_slope(labels: np.ndarray, n_classes: int) -> float:
+    """About what leaves shares as they are. Logits must reach further for more or rarer classes."""
+    counts = np.bincount(labels, minlength=n_classes).clip(1)
+    return 1.5 + float(log(n_classes * len(labels) / counts).mean())
