@@ -39,7 +39,7 @@ def _counts_rows(cells: Cells) -> bool:
     return bool((steps >= 1).all() and np.median(steps) == 1)
 
 
-def warn_of_leaks(X: pa.Table, truth: np.ndarray, task: str) -> None:
+def warn_of_leaks(X: pa.Table, truth: np.ndarray, task: str, subject: str = "the target") -> None:
     """`truth` is numbers, or class codes."""
     rows = _sample(truth, task)
     if len(rows) < FEWEST_ROWS or np.ptp(truth[rows]) == 0:
@@ -47,7 +47,7 @@ def warn_of_leaks(X: pa.Table, truth: np.ndarray, task: str) -> None:
     for name in X.column_names:
         if (share := _explained(X.select([name]).take(rows), truth[rows], task)) >= ALMOST_ALL:
             warn(
-                f"Column {quoted(name)} alone explains {share:.0%} of the target. If it will not "
+                f"Column {quoted(name)} alone explains {share:.0%} of {subject}. If it will not "
                 f"be known when you predict, the scores are too good: pass --drop {quoted(name)}."
             )
 

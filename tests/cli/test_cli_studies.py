@@ -121,6 +121,11 @@ def test_rows_without_a_time_or_an_event_are_left_out_and_counted(run, small_bat
     assert f"{expected.score(trial[3:], trial[3:][['flag', 'days']]):.4f}" in outcome.out
 
 
+def test_a_column_that_gives_the_event_away_gets_a_warning(run, trial):
+    write(trial, "end", cause=np.where(trial.flag, "heart", ""))
+    assert "'cause' alone explains 100% of the events" in run(SURVIVAL).err
+
+
 def test_a_bad_time_is_named_by_its_row(run, refusal, trial):
     write(trial, "end")
     run(SURVIVAL)

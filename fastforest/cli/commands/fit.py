@@ -18,6 +18,7 @@ from fastforest._core.fitted import as_recipe
 from fastforest._core.training.recipe import Recipe
 from fastforest._data import Schema
 from fastforest._kinds import KINDS, estimator_class
+from fastforest._kinds.survival.outcomes import times_and_events
 from fastforest.cli import leaks, scores, writing
 from fastforest.cli.arguments import PARAMETERS
 from fastforest.cli.commands import show
@@ -86,9 +87,7 @@ def _fit(options: Namespace) -> scores.Report:
     if rows is not None and file.target and not file.treatment:
         truth = _truth(model, rows.y)
         out_of_bag = _score(model, truth, rows.sample_weight)
-        task = "classification" if model.classes else "regression"
-        truth = np.abs(truth) if file.event else truth
-        leaks.warn_of_leaks(rows.X.select(_suspects(model)), truth, task)
+        _warn_of_leaks(model, rows.X.select(_suspects(model)), truth)
     baseline = out_of_bag["baseline"]["scores"].get("accuracy") if out_of_bag else None
     model.remember(
         Record(
@@ -271,6 +270,15 @@ def _build_estimator(task: str, options: Namespace) -> Any:
 def _suspects(model: Model) -> list[str]:
     order = np.argsort(-model.estimator.feature_importances_, kind="stable")
     return [model.schema.labels[j] for j in order[: leaks.SUSPECTS]]
+
+
+def _warn_of_leaks(model: Model, X: pa.Table, truth: np.ndarray) -> None:
+    if model.task != "survival":
+        leaks.warn_of_leaks(X, truth, model.task)
+        return
+    times, events = times_and_events(truth[:, None])
+    leaks.warn_of_leaks(X, times, "regression", "the time")
+    leaks.warn_of_leaks(X, events.astype(np.int32), "classification", "the events")
 
 
 def _truth(model: Model, y: Cells) -> np.ndarray:
