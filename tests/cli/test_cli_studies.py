@@ -185,6 +185,7 @@ def test_treatments_as_people_write_them(run, trial, yes, no, flags):
         (["1"], ["2"], "", "--treated-value"),
         (["1", "2"], ["0"], "", "--numeric 'arm'"),
         (["a", "b"], ["c"], "--treated-value a", "also holds"),
+        (["10", "20"], ["none"], "", "must be a number, or be named in --missing"),
         (["1"], ["1"], "", "the same in every row"),
         (["1"], ["0"], "--propensity age", "column 'age', row 2"),
         (["1"], ["0"], "--propensity 1.5", "propensity must be"),

@@ -105,15 +105,20 @@ class CausalFile(StudyFile):
 
     def _amounts(self, values: pa.Table, name: str, role: Role) -> np.ndarray:
         """Numbers as they are, and labels as 1 and 0."""
+        indicator = Indicator(name, role, self._labels[name], self._source.flags.missing)
         if text.is_number(values[name]) and not any(self._labels[name]):
             numbers = self._numbers(values, name, "finite", np.isfinite)
+            if role is TREATMENT:  # among doses, "none" or "-" is as likely to be 0 as unknown
+                is_word = np.isnan(numbers)
+                is_word[is_word] = indicator.encode(self._table[name].filter(is_word)) >= 0
+                need = "a number, or be named in --missing"
+                self._source.refuse_rows(name, is_word, self._table[ROW], need)
             if name in self._numeric:
                 return numbers
             if not _is_binary(numbers):
                 if role is TREATMENT:
                     _refuse_codes(name, numbers)
                 return numbers
-        indicator = Indicator(name, role, self._labels[name], self._source.flags.missing)
         return indicator.decode(indicator.encode(values[name]))
 
     def _completed(self, rows: Rows, columns: dict[str, np.ndarray]) -> Rows:

@@ -218,9 +218,10 @@ class TrainingFile:
 
 def _warn_of_spellings(table: pa.Table) -> None:
     for name, cells in zip(table.column_names, table.columns, strict=True):
-        is_words = text.is_text(cells) and len(pc.unique(cells)) <= text.MOST_WORDS
-        if is_words and (twins := text.rarer_spellings(cells)):
-            rare, usual = map(quoted, next(iter(twins.items())))
+        if not text.is_text(cells) or len(levels := pc.unique(cells)) > text.MOST_WORDS:
+            continue
+        if text.rarer_spellings(levels):  # which needs no counts
+            rare, usual = map(quoted, next(iter(text.rarer_spellings(cells).items())))
             warn(
                 f"Column {quoted(name)} has both {usual} and {rare}, which are kept apart. "
                 "Pass --ignore-case if they are one."
