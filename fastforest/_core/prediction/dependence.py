@@ -18,7 +18,6 @@ def traversed_dependence(
     """Outputs x points. A split on another column is taken both ways, by its training weights."""
     tree = forest.trees[0].expanded()
     nodes = describe(tree, forest.outputs)
-    assert nodes.values is not None
     rows = np.full(
         (len(grid), schema.n_columns), np.nan, float if grid.dtype.kind == "f" else object
     )

@@ -11,6 +11,7 @@ from fastforest._core.threads import spans
 from fastforest._core.trees.forest import Forest
 from fastforest._core.trees.outputs import Outputs
 from fastforest._core.trees.statistics import (
+    NONE,
     branch_values,
     describe,
     feature_gains,
@@ -42,7 +43,7 @@ class TreeView:
     def __init__(self, forest: Forest, schema: Schema) -> None:
         self._forest, self._schema = forest, schema
         self._tree, self._outputs = forest.trees[0], forest.outputs
-        table = describe(self._tree, self._outputs, with_values=False)
+        table = describe(self._tree, self._outputs, NONE)
         self._sources, is_split, at_splits = table.sources, table.sources >= 0, self.at_splits
         self.node_count = self.capacity = len(is_split)
         self.n_leaves, self.max_depth = len(self._tree.counts), table.depth
@@ -65,7 +66,6 @@ class TreeView:
     def value(self) -> np.ndarray:
         """Nodes x outputs x classes. With many classes it is far larger than the tree."""
         values = describe(self._tree, self._outputs).values
-        assert values is not None
         if self._outputs.of_classes:  # shares summed upward miss count / weight by a rounding
             for span in spans(len(values), max(1, BLOCK_CELLS // values.shape[1])):
                 rows = slice(*span)

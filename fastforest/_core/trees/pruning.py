@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest._core.trees.orders import without_unused_orders
 from fastforest._core.trees.outputs import Outputs
-from fastforest._core.trees.statistics import describe
+from fastforest._core.trees.statistics import NONE, describe
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.structure import worthwhile_splits
 from fastforest._kernels.base.formats import ABSOLUTE
@@ -17,8 +17,7 @@ ROUNDING = 1e-10
 
 def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
     """The smallest subtree with the least impurity + alpha * leaves."""
-    table = describe(tree, outputs)
-    assert table.values is not None
+    table = describe(tree, outputs, NONE)
     is_split = worthwhile_splits(table.rights, table.gains, alpha * (1 + ROUNDING))
     splits = np.flatnonzero(is_split)
     if len(splits) == len(tree.splits):
@@ -36,10 +35,14 @@ def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
         exact = exact[np.isin(exact["node"], table.sources[splits])]
         exact["node"] = np.searchsorted(table.sources[splits], exact["node"])
     stored = np.concatenate([leaves, splits]) if outputs.criterion == ABSOLUTE else leaves
-    values, labels = table.values[stored], None
-    if tree.labels is not None:
+    if tree.labels is None:
+        values, labels = describe(tree, outputs, stored).values, None
+    else:  # a leaf that was pure stays so, and needs no values
+        labels, was_leaf = np.full(len(leaves), -1, np.int32), table.sources[leaves] < 0
+        labels[was_leaf] = tree.labels[~table.sources[leaves[was_leaf]]]
+        values = describe(tree, outputs, leaves[labels < 0]).values
         mixed = np.count_nonzero(values, axis=1) > 1
-        labels = np.where(mixed, -np.cumsum(mixed), values.argmax(axis=1)).astype(np.int32)
+        labels[labels < 0] = np.where(mixed, -np.cumsum(mixed), values.argmax(axis=1))
         values = values[mixed]
     pruned = Tree(
         int(numbers[0]),
@@ -61,7 +64,7 @@ def prune(tree: Tree, outputs: Outputs, alpha: float) -> Tree:
 
 def pruning_path(tree: Tree, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
     """The alphas at which a branch goes, and the leaves' total impurity from each one on."""
-    table = describe(tree, outputs, with_values=False)
+    table = describe(tree, outputs, NONE)
     # For each finished branch, a heap of the parts that go together: (-alpha, gain, splits).
     branches: list[list[tuple[float, float, int]]] = []
     for source, gain in zip(table.sources[::-1].tolist(), table.gains[::-1].tolist(), strict=True):

@@ -11,6 +11,8 @@ from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.structure import fold_up, preorder
 from fastforest._kernels.base.formats import ABSOLUTE, FEATURE_MASK, MISSING_RIGHT_FLAG, SQUARED
 
+ALL, NONE = slice(None), slice(0)
+
 
 class NodeTable(NamedTuple):
     """A tree's splits and leaves together, in preorder. A split's left child is the next node."""
@@ -26,17 +28,20 @@ class NodeTable(NamedTuple):
     """Averaged over the outputs."""
     gains: np.ndarray
     """The drop in impurity that a split brings, times its share of the root's weight."""
-    values: np.ndarray | None
-    """Nodes x width, if asked for."""
+    values: np.ndarray
+    """The nodes that were asked for x width."""
 
 
-def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTable:
+def describe(tree: Tree, outputs: Outputs, values_at: np.ndarray | slice = ALL) -> NodeTable:
+    """With many classes, the values of all nodes would be far larger than the tree."""
     sources, rights, depth = preorder(tree.nodes, tree.root)
     leaves = np.flatnonzero(sources < 0)
     weights, counts = np.empty(len(sources)), np.empty(len(sources), np.int32)
     exponent = math.frexp(tree.weights.max())[1] + len(leaves).bit_length()  # so no sum overflows
     weights[leaves], counts[leaves] = np.ldexp(tree.weights, -exponent, dtype=float), tree.counts
-    values = np.empty((len(sources), outputs.width)) if with_values else None
+    places = np.full(len(sources), -1, np.int32)
+    values = np.empty((len(places[values_at]), outputs.width))
+    places[values_at] = np.arange(len(values))
     kept = tree.impurities
     if kept is not None:
         kept = np.multiply(kept, min(tree.impurity_unit, np.finfo(float).max), dtype=float)
@@ -52,6 +57,7 @@ def describe(tree: Tree, outputs: Outputs, with_values: bool = True) -> NodeTabl
         outputs.criterion,
         outputs.of_classes,
         values,
+        places,
     )
     impurities /= len(outputs.sizes)
     gains /= len(outputs.sizes) * weights[0]
@@ -106,7 +112,7 @@ def missing_goes_left(tree: Tree) -> np.ndarray:
 
 def feature_gains(tree: Tree, outputs: Outputs, n_features: int) -> np.ndarray:
     """The sum of each feature's gains."""
-    table = describe(tree, outputs, with_values=False)
+    table = describe(tree, outputs, NONE)
     splits = np.flatnonzero(table.sources >= 0)
     features = split_features(tree).take(table.sources.take(splits))
     return np.bincount(features, table.gains.take(splits), n_features).astype(float, copy=False)

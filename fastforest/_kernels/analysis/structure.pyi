@@ -12,7 +12,8 @@ def fold_up(
     counts: np.ndarray,
     criterion: int,
     of_classes: bool,
-    values: np.ndarray | None = None,
+    values: np.ndarray,
+    places: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]: ...
 def worthwhile_splits(rights: np.ndarray, gains: np.ndarray, cost: float) -> np.ndarray: ...
 def trace_paths(

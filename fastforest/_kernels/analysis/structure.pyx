@@ -115,13 +115,13 @@ cdef inline double class_impurity(
 
 def fold_up(
     sources, rights, int32_t depth, labels, stored, impurities, weights, counts, int criterion,
-    bint of_classes, values=None,
+    bint of_classes, values, places,
 ):
     """Derives each split's statistics from its children's, and returns (impurities, gains).
 
-    `weights` (of at most 1 in all) and `counts` are in preorder, with the leaves' filled in;
-    `values`, if given, is filled too. `stored` and `impurities` are the tree's own.
-    Impurity is summed over outputs.
+    `weights` (of at most 1 in all) and `counts` are in preorder, with the leaves' filled in.
+    `places` has each node's row of `values` to fill, or -1. `stored` and `impurities` are the
+    tree's own. Impurity is summed over outputs.
     """
     cdef Py_ssize_t size = len(sources), n_leaves = size // 2 + 1, width = stored.shape[1]
     cdef const int32_t* source = <const int32_t*>address(sources, np.int32, size)
@@ -132,7 +132,11 @@ def fold_up(
     cdef const double* kept = <const double*>optional_address(impurities, np.float64, len(stored))
     cdef double* weight = <double*>address(weights, np.float64, size)
     cdef int32_t* count = <int32_t*>address(counts, np.int32, size)
-    cdef double* out = <double*>optional_address(values, np.float64, size * width)
+    cdef double* filled = <double*>address(values, np.float64, len(values) * width)
+    cdef const int32_t* place = <const int32_t*>address(places, np.int32, size)
+    cdef double* out
+    if places.max() >= len(values):
+        raise IndexError("a place is out of range")
     results, pending = np.zeros((2, size)), np.empty((depth + 2) * width)
     cdef double* impurity = <double*>address(results, np.float64, 2 * size)
     cdef double* gain = impurity + size
@@ -142,6 +146,7 @@ def fold_up(
     cdef Py_ssize_t at, row, column
     with nogil:
         for at in range(size - 1, -1, -1):
+            out = filled + place[at] * width if place[at] >= 0 else NULL
             if source[at] < 0:
                 row = ~source[at] if label == NULL else ~label[~source[at]]
                 top += width
@@ -155,7 +160,7 @@ def fold_up(
                     memset(top, 0, width * sizeof(double))
                     top[~row] = 1
                 if out != NULL:
-                    memcpy(out + at * width, top, width * sizeof(double))
+                    memcpy(out, top, width * sizeof(double))
                 for column in range(width):
                     top[column] *= weight[at]
             else:
@@ -167,7 +172,7 @@ def fold_up(
                 if has_medians:
                     row = n_leaves + source[at]
                     if out != NULL:
-                        memcpy(out + at * width, value + row * width, width * sizeof(double))
+                        memcpy(out, value + row * width, width * sizeof(double))
                     impurity[at] = kept[row] if kept != NULL else 0
                     gain[at] = max(weight[at] * impurity[at] - children, 0.0)
                 else:
@@ -177,7 +182,7 @@ def fold_up(
                     impurity[at] = (children + gain[at]) / weight[at]
                     if out != NULL:
                         for column in range(width):
-                            out[at * width + column] = top[column] / weight[at]
+                            out[column] = top[column] / weight[at]
     return results[0], results[1]
 
 
