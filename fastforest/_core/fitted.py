@@ -9,14 +9,15 @@ from fastforest._core.prediction.aggregation import each_leaf, kernel_table, pre
 from fastforest._core.prediction.predictor import Predictor
 from fastforest._core.prediction.tree_view import TreeView
 from fastforest._core.targets import Numbers, Target
-from fastforest._core.threads import count_threads
+from fastforest._core.threads import count_threads, spans
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.trees.forest import Forest, Method
 from fastforest._core.trees.outputs import Outputs, numbers
 from fastforest._core.trees.recoding import without_unused_levels
-from fastforest._data import Schema, Values
+from fastforest._data import Schema, Values, n_rows, sparse, take_rows
 from fastforest._kernels.base.table import Table
 
+HELD_VALUES = 1 << 22
 PLAIN_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 
 
@@ -75,7 +76,12 @@ class FittedForest:
         return self.predictor.last_step(predict(self.forest, table, self.method, self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.target.answers(self.values(self.table(X)))
+        """In blocks, as the values of many classes would far outweigh their labels."""
+        rows = self.read(X)
+        rows = rows.tocsr() if sparse.issparse(rows) else rows  # type: ignore[union-attr]
+        blocks = spans(n_rows(rows), max(1, HELD_VALUES // self.outputs.width))
+        tables = (Table(take_rows(rows, slice(*block))) for block in blocks)
+        return np.concatenate([self.target.answers(self.values(table)) for table in tables])
 
     def leaves(self, X: Any) -> np.ndarray:
         """Trees x rows: each leaf's number, counted from the left."""

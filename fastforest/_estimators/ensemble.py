@@ -174,24 +174,24 @@ class Ensemble(Model):
         fitted = replace(fitted, forest=forest, schema=schema)
         self._set_fitted(fitted, _seeds_used(self._count_seeds_used(), fitted))
 
-    def _new_members(self, fitted: FittedForest) -> list[SingleTree]:
-        return [self.estimator for _ in fitted.forest.trees]
+    def _new_members(self, fitted: FittedForest, first: int) -> list[SingleTree]:
+        return [self.estimator for _ in range(first, fitted.n_trees)]
 
     def _build_members(self, fitted: FittedForest) -> list[SingleTree]:
         positions = fitted.classes and [np.arange(n, dtype=float) for n in fitted.target.sizes]
-        members, recipe = self._new_members(fitted), self._recipe()
+        earlier = self._derived.get("earlier members", [])  # a warm start keeps those objects
+        members, recipe = self._new_members(fitted, len(earlier)), self._recipe()
         if recipe.max_features_per_tree is not None:
             per_tree = count_features(recipe.max_features_per_tree, fitted.schema.n_columns)
             for member in members:
                 member.max_features = count_features(recipe.max_features, per_tree)
-        recipe = members[0]._recipe()
+        recipe = (members or earlier)[0]._recipe()
         target = replace(recipe.target, n_outputs=fitted.target.n_outputs, classes=positions)
-        earlier = self._derived.get("earlier members", [])  # a warm start keeps those objects
-        for index, member in enumerate(members[len(earlier) :], len(earlier)):
+        for index, member in enumerate(members, len(earlier)):
             forest = fitted.forest.subset([index])
             member.random_state = forest.bags[0].seed
             member._set_fitted(FittedForest(forest, fitted.schema, target, Predictor(), recipe))
-        return earlier + members[len(earlier) :]
+        return earlier + members
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastforest._core.fitted import HELD_VALUES, FittedForest
 from fastforest._core.prediction.aggregation import predict
 from fastforest._core.rules import RULES, Rule, check_parameter, one_of
 from fastforest._core.targets import Classes, Numbers
@@ -12,6 +13,8 @@ from fastforest._core.threads import count_threads
 from fastforest._core.trees.forest import Method
 from fastforest._estimators.base import Model
 
+MANY_CLASSES = 16
+"""The probabilities of fewer take about the room of the table itself."""
 METHODS: dict[str, dict[str, Method]] = {
     "voting": {"soft": "mean", "hard": "votes"},
     "aggregation": {"mean": "mean", "median": "median"},
@@ -61,10 +64,19 @@ class Classifier(Supervised):
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
             The class labels.
         """
-        fitted, shares = self._fitted_forest(), self.predict_proba(X)
+        fitted = self._fitted_forest()
+        if fitted.outputs.width > MANY_CLASSES and self._can_skip_probabilities(fitted, X):
+            return self.__fastforest_fitted__().predict(X)
+        shares = self.predict_proba(X)
         if fitted is not self._fitted:  # refitted meanwhile, so the classes may not be theirs
             return self.__fastforest_fitted__().predict(X)
         return fitted.target.answers(np.hstack(shares) if type(shares) is list else shares)
+
+    def _can_skip_probabilities(self, fitted: FittedForest, X: Any) -> bool:
+        """Whether they are too many to hold at once, and no subclass has its own."""
+        n_values = (getattr(X, "shape", ()) or (0,))[0] * fitted.outputs.width
+        is_ours = getattr(self.predict_proba, "__module__", "").startswith("fastforest.")
+        return n_values > HELD_VALUES and is_ours
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measures the accuracy of `predict`.

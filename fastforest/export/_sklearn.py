@@ -138,8 +138,9 @@ def _fill_tree(
     classes: list[np.ndarray] | None,
 ) -> None:
     view = fitted.tree_view(index)
-    values = view.value.copy()
+    values = view.value
     if fitted.method == "votes":
+        values = values.copy()
         values[view.children_left < 0] = padded(leaf_values(fitted, index), fitted.outputs)
     n_categories = [np.full(columns.count, -1, np.intp)] if HAS_CATEGORY_FIELDS else []
     estimator.tree_ = Tree(columns.count, view.n_classes.copy(), view.n_outputs, *n_categories)

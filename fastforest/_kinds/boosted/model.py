@@ -73,12 +73,12 @@ class BoostedForest(Ensemble):
         """The number of trees, which `fit` chooses."""
         return len(self)
 
-    def _new_members(self, fitted: FittedForest) -> list[SingleTree]:
+    def _new_members(self, fitted: FittedForest, first: int) -> list[SingleTree]:
         """The plain forest's trees come first, and then each stage's."""
         n_chained = sum(isinstance(bag.sampler, FoldSampler) for bag in fitted.forest.bags)
         settings = [{"max_features": fitted.recipe.max_features}] * (fitted.n_trees - n_chained)
         settings += [stage for stage in self.stages_ for _ in range(n_chained // len(self.stages_))]
-        return [self._member(**each) for each in settings]
+        return [self._member(**each) for each in settings[first:]]
 
     def _build_members(self, fitted: FittedForest) -> list[SingleTree]:
         return super()._build_members(fitted.as_regression())
