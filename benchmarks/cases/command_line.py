@@ -2,13 +2,17 @@
 
 Both sides run in a new interpreter, imports included. The script reads with pyarrow's own typed
 reader and checks nothing. For `predict` it writes nothing, and its only score is the accuracy.
+Start-up is timed too: `show`, and `predict` on a small file, against importing scikit-learn.
 """
 
 import subprocess
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +33,17 @@ PREDICT = "fastforest.load('model.forest').predict(table)"
 EVALUATE = f"({PREDICT} == table['label'].to_numpy()).mean()"
 SHOW = "fastforest.load('model.forest').feature_importances_"
 UNITS = {"Command line": "seconds", "Reader and library": "seconds", "Ratio": "ratio"}
+SMALL_ROWS = 1_000
+KINDS = {
+    "random-forest": "--target label",
+    "tree": "--target label",
+    "boosted": "--target label",
+    "quantile": "--target id",
+    "survival": "--target id --event label",
+    "causal": "--target id --treatment label --propensity 0.5",
+    "isolation": "",
+    "embedding": "",
+}
 
 
 def write_files(folder: Path, n_rows: int) -> None:
@@ -63,12 +78,35 @@ def time_python(folder: Path, *arguments: str) -> float:
     return seconds
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = harness.script_parser(__doc__)
-    add = parser.add_argument
-    add("--rows", type=harness.positive_integer, default=1_000_000, help="default: 1000000")
-    add("--trees", type=harness.positive_integer, default=20, help="default: 20")
-    options = parser.parse_args(arguments)
+def time_start_up(folder: Path, options: Namespace) -> dict[str, Any]:
+    write_files(folder, SMALL_ROWS)
+    calls = {"import": partial(time_python, folder, "-c", "import sklearn.ensemble")}
+    command = partial(time_python, folder, "-m", "fastforest")
+    for kind, flags in KINDS.items():
+        command("fit", "table.csv", "--output", kind, "--kind", kind, *flags.split())
+        calls[f"show {kind}"] = partial(command, "show", kind)
+        calls[f"predict {kind}"] = partial(command, "predict", kind, "table.csv")
+    seconds = harness.time_in_turns(calls)
+    rows = [
+        {"Kind": kind}
+        | {
+            f"`{name}`": seconds[f"{name} {kind}"] / seconds["import"]
+            for name in ("show", "predict")
+        }
+        for kind in KINDS
+    ]
+    note = (
+        f"Each command's time as a share of the {seconds['import']:.2f} s that Python takes to "
+        "start and import `sklearn.ensemble`. Models have their defaults, and the file "
+        f"{SMALL_ROWS:,} rows. Medians of runs in turns; lower is better."
+    )
+    units = {"`show`": "ratio", "`predict`": "ratio"}
+    return harness.write_table(
+        options.results_dir, "command-line-start-up", rows, units, note=note, packages=["pyarrow"]
+    )
+
+
+def time_large_files(folder: Path, options: Namespace) -> dict[str, Any]:
     threads = f"--n-jobs {options.threads}"
 
     cases = []
@@ -84,21 +122,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
     cases.append(("show model.forest", "--importance", SHOW))
 
     rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_files(folder, options.rows)
-        for command, flags, script in cases:
-            print(f"measuring {command}", flush=True)
-            ours = time_python(folder, "-m", "fastforest", *f"{command} {flags}".split())
-            bare = time_python(folder, "-c", f"import fastforest\n{script}")
-            times = dict(zip(UNITS, (ours, bare, ours / bare), strict=True))
-            rows.append({"Command": f"`{command}`", **times})
+    write_files(folder, options.rows)
+    for command, flags, script in cases:
+        print(f"measuring {command}", flush=True)
+        ours = time_python(folder, "-m", "fastforest", *f"{command} {flags}".split())
+        bare = time_python(folder, "-c", f"import fastforest\n{script}")
+        times = dict(zip(UNITS, (ours, bare, ours / bare), strict=True))
+        rows.append({"Command": f"`{command}`", **times})
 
     note = (
         f"{options.rows:,} rows, {options.trees} trees, {options.threads} threads. Fewer trees "
         "than the default give reading a larger share. A lower ratio is better."
     )
-    results = harness.write_table(
+    return harness.write_table(
         options.results_dir, "command-line", rows, UNITS, note=note, packages=["pyarrow"]
     )
-    print(f"\n{results_table(results)}")
+
+
+PARTS = {"large": time_large_files, "start-up": time_start_up}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = harness.script_parser(__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    add("--rows", type=harness.positive_integer, default=1_000_000, help="default: 1000000")
+    add("--trees", type=harness.positive_integer, default=20, help="default: 20")
+    options = parser.parse_args(arguments)
+    for part in options.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"\n{results_table(PARTS[part](Path(scratch), options))}")

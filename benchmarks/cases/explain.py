@@ -21,6 +21,7 @@ from fastforest import explain, export
 
 PARTS = ("shap", "importance", "proximity", "test")
 SHAP_DATASETS = ("california", "spam", "adult")
+PROXIMITY_DATASETS = ("blobs", "kdd_protein")
 IMPORTANCE_DATASETS = ("california", "spam", "adult", "letters", "khan", "fertility", "blobs")
 TEST_DESIGNS = ("noise", "two classes of noise", "signal", "two classes", "skewed", "groups")
 UNITS = {
@@ -29,6 +30,7 @@ UNITS = {
     **dict.fromkeys(["Speed-up", "On one thread"], "ratio"),
     **dict.fromkeys(["Share of the fit", "Noise", "Correlated noise", "40 levels"], "percent"),
     **dict.fromkeys(["Weak signal", "Any false discovery"], "percent"),
+    **dict.fromkeys(["`outlier_scores`", "`oob_proximity`", "One new row"], "seconds"),
     "Rows": "count",
     "Peak memory": "bytes",
 }
@@ -75,11 +77,20 @@ def time_out_of_bag(model: Any, problem: Problem) -> dict[str, float]:
     }
 
 
-def measure_proximity(n_rows: int, trees: int, threads: int) -> dict[str, Any]:
-    problem = synthetic.blobs(n_rows)
-    model = new_forest(problem, trees, threads).fit(problem.X_train, problem.y_train)
-    cost = harness.measure(lambda: explain.proximity(model, problem.X_train, top_k=10))
-    return {"Rows": cost.value.shape[0], "Time": cost.seconds, "Peak memory": cost.peak_bytes}
+def measure_proximity(
+    name: str, n_rows: int, trees: int, threads: int, data_dir: Path | None
+) -> dict[str, Any]:
+    problem = synthetic.blobs(n_rows) if name == "blobs" else load_arrays(name, data_dir)
+    X, y = problem.X_train[:n_rows], problem.y_train[:n_rows]
+    model = new_forest(problem, trees, threads).fit(X, y)
+    cost = harness.measure(lambda: explain.proximity(model, X))
+    calls = {
+        "`outlier_scores`": lambda: explain.outlier_scores(model, X, y),
+        "`oob_proximity`": lambda: explain.oob_proximity(model, X, y),
+        "One new row": lambda: explain.proximity(model, problem.X_test[:1], reference=X),
+    }
+    row = {"Data set": name, "Rows": len(X), "Time": cost.seconds, "Peak memory": cost.peak_bytes}
+    return row | {title: harness.time_call(call)[1] for title, call in calls.items()}
 
 
 def simulate_test(design: str, seed: int, threads: int) -> explain.ImportanceTest:
@@ -129,7 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--trees", type=count, default=100, help="default: 100")
     add("--shap-rows", type=count, default=512, help="that we explain; default: 512")
     add("--peer-rows", type=count, default=16, help="that shap explains; default: 16")
-    add("--proximity-rows", type=count, default=200_000, help="default: 200000")
+    add("--proximity-rows", type=count, nargs="+", default=[10_000, 40_000, 100_000], metavar="N")
     add("--test-tables", type=count, default=100, help="of each design; default: 100")
     options = parser.parse_args(arguments)
     sizes = options.trees, options.threads
@@ -160,8 +171,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
             rows = [count_findings(d, options.test_tables, options.threads) for d in TEST_DESIGNS]
         else:
-            note += " The top 10 for each row of blobs; memory is beyond the model and the data."
-            rows = [harness.in_fresh_process(measure_proximity, options.proximity_rows, *sizes)]
+            note += (
+                " The time and memory are those of `proximity`, beyond the model and the data. One"
+                " new row has all the others as its `reference`. kdd_protein has huge leaves."
+            )
+            names = installed(options.datasets or PROXIMITY_DATASETS, options.data_dir)
+            rows = [
+                harness.in_fresh_process(measure_proximity, name, n_rows, *sizes, options.data_dir)
+                for name, _ in names
+                for n_rows in options.proximity_rows
+            ]
         if not rows:
             raise harness.BenchmarkError("none of the data sets is installed")
         units = {title: UNITS[title] for title in rows[0] if title in UNITS}
