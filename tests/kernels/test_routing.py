@@ -176,9 +176,8 @@ def test_tops_stop_at_splits_that_need_a_lookup(interacting):
 def test_full_nodes_send_rows_where_compact_ones_do(every, rows):
     X, y = untidy_table(2_000, 0)
     model = RandomForestClassifier(20, random_state=0).fit(X, y > 0)
-    new, trees = untidy_table(rows, 1)[0], model._fitted.forest.compact_trees()
+    new, trees = untidy_table(rows, 1)[0], list(model._fitted.forest.trees)
     assert all(tree.splits.itemsize == 8 and tree.labels.itemsize == 1 for tree in trees)
-    with_trees(model, trees)
     expected = model.apply(new), model.predict_proba(new)
     trees[::every] = [tree.expanded() for tree in trees[::every]]
     with_trees(model, trees)

@@ -40,7 +40,7 @@ class ForestBuilder:
         if settings.outputs.criterion == SQUARED:
             self.impurity_unit *= self.target_unit
         self.width, self.relabeler = settings.outputs.width, encoded.relabeler
-        self.local = threading.local()
+        self.n_columns, self.local = len(encoded.n_codes), threading.local()
 
     def new_tree_builder(self) -> "growth.TreeBuilder":
         settings, outputs = self.settings, self.settings.outputs
@@ -140,4 +140,4 @@ class ForestBuilder:
                 tree = tree._replace(impurity_unit=tree.impurity_unit * self.impurity_unit)
         if self.settings.ccp_alpha:
             tree = prune(tree, self.settings.outputs, self.settings.ccp_alpha)
-        return tree
+        return tree.compacted(self.n_columns)
