@@ -28,6 +28,7 @@ from fastforest import explain, export, plot
 LEAST_SECONDS, LEAST_BYTES = 1e-3, 2e6
 """Smaller costs count as these, since their ratios would be noise."""
 REPEAT_SECONDS, MOST_REPEATS = 0.2, 3
+BOOSTED = "BoostedForest*"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Problem:
     def new(self, name: str, **parameters: Any) -> Any:
         """A name that ends in "*" takes the ending of the problem's task."""
         kind = getattr(fastforest, name.replace("*", "Classifier" if self.classes else "Regressor"))
-        return kind(n_estimators=self.trees, n_jobs=1, random_state=0, **parameters)
+        parameters |= {} if name == BOOSTED else {"n_estimators": self.trees}
+        return kind(n_jobs=1, random_state=0, **parameters)
 
     def fit(self, name: str, **parameters: Any) -> Any:
         model, halves = self.new(name, **parameters), np.arange(self.rows) % 2
@@ -136,6 +138,7 @@ CALLS = {
     "fit, oob_score": fit(oob_score=True),
     "fit, ccp_alpha": fit(ccp_alpha=1e-6),
     "fit, corrected importance": fit(importance="corrected"),
+    "fit, calibrate": fit(skips=[axis for axis in AXES if axis != "Classes"], calibrate=True),
     "warm start": Call(grow_on),
     "predict": method("predict"),
     "predict_trees": method("predict_trees"),
@@ -165,6 +168,7 @@ CALLS = {
     "plot.tree": Call(lambda model, _: drawn(plot.tree, model)),
     "plot.proximity_map": on_rows(lambda *given: drawn(plot.proximity_map, *given)),
     "imputer": Call(impute, skips=(*ONE_NUMBER, "Depth")),
+    "boosted fit": fit(BOOSTED, ["Trees"]),
     "quantile fit": fit(QUANTILE, ONE_NUMBER),
     "predict_quantiles": method("predict_quantiles", QUANTILE, ONE_NUMBER),
     "oob_interval": Call(lambda model, _: model.oob_interval(), QUANTILE, ONE_NUMBER),
@@ -207,10 +211,11 @@ class Costs:
 
 
 def measure(name: str, axes: Sequence[str], costs: Costs) -> dict[str, Any]:
-    tiny = Problem(rows=100)
+    base = SMALL if "Rows" not in CALLS[name].skips else AXES["Classes"][0]
+    tiny = replace(base, rows=100)
     CALLS[name].run(tiny.fit(CALLS[name].kind), tiny)  # for its imports
     gc.freeze()  # or each measurement would first collect among all that is imported
-    row = {"Call": f"`{name}`", "Time": costs.of(name, SMALL)[0]}
+    row = {"Call": f"`{name}`", "Time": costs.of(name, base)[0]}
     for axis in axes:
         row[axis] = None
         if axis not in CALLS[name].skips:
