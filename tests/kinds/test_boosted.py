@@ -76,7 +76,7 @@ def test_a_chain_of_classes_keeps_the_sums_of_its_definition():
     chain.project_residuals(steps, projected := np.empty((50, 4)))
     np.testing.assert_allclose(projected, residuals @ steps.T)
     losses = -weights * np.log(np.take_along_axis(chances, columns, 1)).sum(axis=1)
-    assert chain.loss(np.arange(20, dtype=np.int32)) == pytest.approx(losses[:20].sum())
+    assert chain.loss(np.arange(20, dtype=np.int32), weights) == pytest.approx(losses[:20].sum())
     with pytest.raises(IndexError):
         chain.leaf_sums(leaves, 3)
 
@@ -141,7 +141,7 @@ def test_a_chain_never_learns_from_the_rows_that_it_leaves_out():
     def predictions(task):
         stages = Stages(task, sampler, 0, 1)
         for shape in schedule.shapes_for(task):
-            stages.losses[-1] = 600  # all folds' loss sets the least gain
+            stages.losses[-1] = 1  # all folds' loss sets the least gain
             stages.add(shape, 0.5)
         return stages.predictions
 
@@ -215,6 +215,15 @@ def test_weights_decide_between_two_populations_and_zeros_count_for_nothing():
     new, _, mean = smooth(2_000, 1)
     assert np.mean(model.predict(new) - mean) == pytest.approx(0.5, abs=0.1)
     assert error(model.predict(new) - 0.5, mean) < 0.3
+
+
+@pytest.mark.parametrize("heaviest", [1e3, 1e12])
+def test_one_heavy_row_is_fitted_and_does_not_stop_the_stages(heaviest):
+    (X, y, _), (new, _, truth) = smooth(1_000), smooth(1_000, 1)
+    y[0] += 2
+    model = regressor().fit(X, y, sample_weight=np.append(heaviest, np.ones(999)))
+    assert error(model.predict(new), truth) < 0.2
+    assert model.predict(X[:1]) == pytest.approx(y[0], abs=0.6)
 
 
 def test_class_weights_move_the_probabilities_to_those_of_balanced_classes():

@@ -43,9 +43,6 @@ cdef class Chain:
         ):
             raise ValueError("the classes do not fit the predictions")
 
-    cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
-        return self.weights[row] if self.weights else 1
-
     def project_residuals(self, directions, out):
         """Writes each row's residuals along `directions`, count x width, to rows x count."""
         cdef Py_ssize_t count = len(directions), width = self.width, row, j, k
@@ -77,7 +74,8 @@ cdef class Chain:
         cdef double weight
         with nogil:
             for row in range(self.n_rows):
-                weight = self.weight(row) * (1 - self.is_out[row])  # a branch would be mispredicted
+                weight = self.weights[row] if self.weights else 1
+                weight *= 1 - self.is_out[row]  # a branch would be mispredicted
                 predicted, at = self.predictions + row * width, leaf[row] * width
                 if self.columns == NULL:
                     for k in range(width):
@@ -122,8 +120,9 @@ cdef class Chain:
             probabilities += self.sizes[output]
             factors += self.sizes[output]
 
-    def loss(self, rows):
-        """The weighted sum of these int32 rows' squared errors or log losses."""
+    def loss(self, rows, weights):
+        """The sum of these int32 rows' squared errors or log losses, with all rows' `weights`."""
+        cdef const double* counted = <const double*>address(weights, np.float64, self.n_rows)
         cdef Py_ssize_t count = len(rows), i, row, k
         cdef const int32_t* ids = self.checked_ids(rows, count, self.n_rows)
         cdef const double* predicted
@@ -137,7 +136,7 @@ cdef class Chain:
                         loss -= logarithm(predicted[self.columns[row * self.n_outputs + k]])
                     else:
                         loss += (self.numbers[row * self.width + k] - predicted[k]) ** 2
-                total += self.weight(row) * loss
+                total += counted[row] * loss
         return total
 
     cdef const int32_t* checked_leaves(self, leaves, Py_ssize_t n_leaves) except NULL:

@@ -71,11 +71,17 @@ class Stages:
                 Chain(predictions, task.encoded.targets, sizes, task.weights, is_out)
             )
             self.left_out.append(np.flatnonzero(is_out).astype(np.int32))
+        self.total_evidence = len(sampler.folds) * task.evidence.sum()
+        self.total_weight = n_rows if task.weights is None else task.weights.sum()
         self.trees: list[Tree] = []
         """Their values are scores."""
         self.bags: list[Bag] = []
-        self.losses = [sum(map(Chain.loss, self.chains, self.left_out))]
-        """Out of bag, at first and after each stage: the sum of squared errors or log losses."""
+        self.losses = [sum(map(self.loss, range(sampler.n_bags)))]
+        """Out of bag, at first and after each stage: the mean squared error or log loss."""
+
+    def loss(self, bag: int) -> float:
+        """This bag's part of the mean loss out of bag."""
+        return self.chains[bag].loss(self.left_out[bag], self.task.evidence) / self.total_evidence
 
     def add(self, shape: Shape, rate: float) -> None:
         """Grows a stage, whose leaves go this share of the way to their rows' best value."""
@@ -83,11 +89,10 @@ class Stages:
         stage_seed = tree_seed(self.seed, len(self.losses))
         seeds = [tree_seed(stage_seed, bag) // len(bags) * len(bags) + bag for bag in bags]
         encoded.ranks(shape.random_cuts, self.n_threads)  # before the threads each code their own
-        mean_loss = self.losses[-1] / sum(map(len, self.left_out))
         settings = Settings(
             numbers(len(_directions(self.task.outputs, 0))),
             max_features_per_tree=len(encoded.n_codes),
-            min_impurity_decrease=LEAST_GAIN * mean_loss / self.sampler.n_rows,
+            min_impurity_decrease=LEAST_GAIN * self.losses[-1] / self.total_weight,
             **shape._asdict(),
         )
         cancel = self.cancel if self.sampler.n_rows > LONG_TREE_ROWS else None
@@ -100,7 +105,7 @@ class Stages:
             values = self.steps(chain.leaf_sums(leaves[bag], len(tree.counts)), rate)
             chain.add_tree(leaves[bag], values)
             tree = tree._replace(values=values).with_impurities(None)
-            return tree, chain.loss(self.left_out[bag])
+            return tree, self.loss(bag)
 
         trees, losses = zip(*map_on_threads(take_step, bags, self.n_threads), strict=True)
         self.trees += trees

@@ -1,5 +1,6 @@
 """The targets as stages see them, and the loss by which everything is chosen."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fastforest._core.leaves.calibration import evidence
 from fastforest._core.training.encoded import EncodedData
 from fastforest._core.trees.outputs import Outputs, class_columns
+from fastforest._data import in_safe_unit
 from fastforest._kernels.boosting.links import log, softmax
 
 LEAST_SHARE = 1e-12
@@ -29,8 +31,9 @@ class Task:
     """Numbers are standardised, and a class is its column among the scores."""
     outputs: Outputs
     weights: np.ndarray | None
-    """Those above 0 have a mean of 1."""
+    """For growing trees. An ordinary row has about 1."""
     evidence: np.ndarray
+    """For judging them."""
     origin: np.ndarray
     unit: np.ndarray
 
@@ -77,10 +80,12 @@ class Task:
 
 
 def read_task(encoded: EncodedData, outputs: Outputs, weights: np.ndarray | None) -> Task:
-    targets, counted = encoded.targets, evidence(weights, len(encoded.targets))
+    targets, capped = encoded.targets, None
+    if (weights := in_safe_unit(weights)) is not None:
+        capped = _capped(weights, targets[:, 0] if outputs.of_classes else np.zeros(len(targets)))
+        weights = np.minimum(weights, capped.max() * 1e100) / capped[capped > 0].mean()
+    counted = evidence(capped, len(targets))
     shares = counted[:, None] / counted.sum()
-    if weights is not None:
-        weights = counted / counted[counted > 0].mean()
     if outputs.of_classes:
         targets, unit = class_columns(targets, outputs.sizes).astype(np.int32), np.ones(1)
         totals = _class_totals(targets, shares[:, 0], outputs.width)
@@ -95,6 +100,18 @@ def read_task(encoded: EncodedData, outputs: Outputs, weights: np.ndarray | None
         targets = (targets - mean) / np.where(spread > 0, spread, 1)
         origin, unit = first + unit * mean, unit * spread
     return Task(replace(encoded, targets=targets), outputs, weights, counted, origin, unit)
+
+
+def _capped(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """With each class's few heaviest rows lowered to the next. One row's luck would otherwise
+    decide when to stop, which cost 30% where a row had half the weight.
+    """
+    capped = weights.copy()
+    for label in np.unique(labels):
+        own = np.sort(weights[rows := (labels == label) & (weights > 0)])
+        if len(own):
+            capped[rows] = np.minimum(weights[rows], own[-1 - math.isqrt(len(own)) // 4])
+    return capped
 
 
 def _class_totals(columns: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
