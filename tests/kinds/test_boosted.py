@@ -199,6 +199,15 @@ def test_tables_of_100_rows_lose_nothing_against_the_forest():
     assert losses[0] < 1.02 * losses[1]
 
 
+@pytest.mark.parametrize("n_events", [2, 4])
+def test_too_few_events_to_judge_stages_by_give_the_calibrated_forest(n_events):
+    X, y, _ = smooth(100)
+    y = y >= np.sort(y)[-n_events]
+    forest = RandomForestClassifier(calibrate=True, random_state=0).fit(X, y)
+    is_same = np.array_equal(classifier().fit(X, y).predict_proba(X), forest.predict_proba(X))
+    assert is_same == (n_events == 2)
+
+
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 7])
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 def test_tiny_tables_fit(n_rows):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._core.leaves.calibration import evidence, fit_calibration
+from fastforest._core.leaves.calibration import fit_calibration
 from fastforest._core.prediction.links import Softmax
 from fastforest._core.prediction.predictor import Predictor
 from fastforest._core.sampling.folds import FoldSampler, deal_folds
@@ -35,6 +35,8 @@ SMALL_TABLE = 5_000
 """Up to this many rows, folds are dealt twice, for 1% less loss, and the plain forest is whole."""
 MOST_CLASSES = 256
 """A stage's leaves and rows hold a number for each class. With more, only the link is fitted."""
+FEWEST_RARE = 4
+"""Rows outside the commonest class. Fewer tell nothing out of bag, and stages cost 8% there."""
 MOST_VALUES = 1 << 25
 """In the plain forest's leaves once they hold logits, 256 MB. It gets fewer trees if need be."""
 SCALES = np.linspace(1, 2, 11)
@@ -82,37 +84,31 @@ def boost(dataset: Dataset, recipe: Recipe, deadline: float, on_tree: OnTree) ->
     """`recipe` is that of the plain forest. `deadline` is on the clock of `time.perf_counter`."""
     seed, n_trees = draw_seed(recipe.random_state), recipe.n_estimators
     spec = recipe.spec(dataset, [tree_seed(seed, index) for index in range(n_trees)])
-    outputs, weights = spec.settings.outputs, recipe.row_weights(dataset)
-    plain = PlainForest(dataset, spec, recipe.n_jobs, on_tree)
-    if max(outputs.sizes) > MOST_CLASSES:
-        return _calibrated(plain, weights, deadline)
+    outputs, plain = spec.settings.outputs, PlainForest(dataset, spec, recipe.n_jobs, on_tree)
+    task = read_task(dataset.encoded, outputs, recipe.row_weights(dataset))
+    if outputs.of_classes and (max(outputs.sizes) > MOST_CLASSES or task.n_rare_rows < FEWEST_RARE):
+        plain.complete(n_trees, deadline)
+        return _calibrated(plain, task)
 
-    task = read_task(dataset.encoded, outputs, weights)
-    is_small = int(np.count_nonzero(task.evidence)) <= SMALL_TABLE
+    is_small = task.n_rows <= SMALL_TABLE
     chained = Chained(np.zeros((dataset.n_rows, outputs.width)))
     if spec.sampler.n_units > 1:
         sampler = _deal_folds(dataset, spec.sampler, 1 + is_small, seed)
         stages = Stages(task, sampler, tree_seed(seed, n_trees), count_threads(recipe.n_jobs))
         chained = _chain(stages, deadline, on_tree) or chained
         del stages  # it holds every row's prediction in every bag
-    n_blended = n_trees
     if outputs.of_classes:
-        n_blended = min(n_trees, MOST_VALUES // (len(plain.trees[0].counts) * outputs.width))
+        n_trees = min(n_trees, MOST_VALUES // (len(plain.trees[0].counts) * outputs.width))
     if is_small or (blend := _blend(task, plain, chained)).weight > 0:
-        plain.complete(n_blended, deadline)
+        plain.complete(n_trees, deadline)
         blend = _blend(task, plain, chained)
-    if outputs.of_classes and (blend.weight == 1 or not chained.trees):
-        return _calibrated(plain, weights, deadline)
     return _join(task, plain.forest, chained, blend)
 
 
-def _calibrated(plain: PlainForest, weights: np.ndarray | None, deadline: float) -> Boosted:
+def _calibrated(plain: PlainForest, task: Task) -> Boosted:
     """On its own, a forest of classes can have a link that its leaves could not hold."""
-    plain.complete(len(plain.spec.seeds), deadline)
     forest, shares, codes = plain.forest, plain.out_of_bag(), plain.dataset.encoded.targets
-    link = fit_calibration(
-        shares, codes, evidence(weights, len(codes)), forest.outputs.sizes, "mean"
-    )
+    link = fit_calibration(shares, codes, task.evidence, forest.outputs.sizes, "mean")
     return Boosted(forest, link, link.last_step_where_known(shares), [], 1.0)
 
 
@@ -169,9 +165,10 @@ def _join(task: Task, plain: Forest, chained: Chained, blend: Blend) -> Boosted:
     weight, outputs = blend.weight, task.outputs
     out_of_bag = np.where(np.isnan(blend.scores), np.nan, task.predictions(blend.scores))
     if weight == 1:
-        return Boosted(plain, Predictor(), out_of_bag, [], weight)
+        if not outputs.of_classes:
+            return Boosted(plain, Predictor(), out_of_bag, [], weight)
+        chained = Chained(chained.scores)
     n_plain, n_chained = len(plain.trees) * (weight > 0), len(chained.trees)
-
     origin = task.origin + (1 - weight) * chained.offsets * task.unit
 
     def with_scores(tree: Tree, scores: np.ndarray, factor: float) -> Tree:

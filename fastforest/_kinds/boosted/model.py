@@ -21,6 +21,7 @@ from fastforest._estimators.tasks import Classifier, Regressor
 from fastforest._kinds.boosted.boosting import boost
 from fastforest._kinds.boosted.recipe import BoostedRecipe, ScaledLeaves
 from fastforest._scoring.scores import check_scoring
+from fastforest._storage.checks import require
 
 FINISHING_SHARE = 0.1
 """Of a time budget: kept for blending and scoring, once no more trees are grown."""
@@ -33,6 +34,7 @@ class BoostedForest(Ensemble):
     time_budget: float | None
     oob_score: Scoring
     forest_weight_: float
+    n_stages_: int
     stages_: list[dict[str, Any]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -61,6 +63,11 @@ class BoostedForest(Ensemble):
             extras |= scored_attributes(out_of_bag, dataset, self.oob_score, stacklevel=3)
         fitted = FittedForest(forest, dataset.schema, dataset.target, predictor, recipe)
         return self._set_fitted(fitted, extras)
+
+    def _check_restored(self) -> None:
+        super()._check_restored()
+        require(0 <= self.forest_weight_ <= 1, "forest_weight_ is out of range")
+        require(len(self.stages_) == self.n_stages_, "the stages are miscounted")
 
     def _continues(self) -> bool:
         return False

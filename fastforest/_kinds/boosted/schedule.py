@@ -3,8 +3,6 @@
 import math
 import time
 
-import numpy as np
-
 from fastforest._core.training.progress import OnTree
 from fastforest._kinds.boosted.stages import Shape, Stages
 from fastforest._kinds.boosted.task import Task
@@ -24,7 +22,7 @@ def shapes_for(task: Task) -> list[Shape]:
     """Best cuts of few features and of many, and deeper trees of random cuts."""
     n_rows, n_columns = task.n_telling_rows, len(task.encoded.n_codes)
     depth, few = n_rows.bit_length(), min(n_columns / 3, 2 * math.sqrt(n_columns))
-    rarity = math.sqrt(np.count_nonzero(task.evidence) / n_rows)
+    rarity = math.sqrt(task.n_rows / n_rows)
 
     def features(factor: float) -> int:
         return min(n_columns, math.ceil(factor * few - 0.2))
@@ -45,9 +43,8 @@ def add_stages(
     started = time.perf_counter()
     while not _is_done(stages.losses):
         now = time.perf_counter()
-        affordable = (
-            (deadline - started) / max(now - started, 1e-9) * len(chosen) if chosen else math.inf
-        )
+        seconds_each = (now - started) / len(chosen) if chosen else 0
+        affordable = (deadline - started) / seconds_each if seconds_each else math.inf
         if now >= deadline or affordable < len(chosen) + 1:
             break
         if (turn := len(chosen) % (2 * len(shapes))) >= len(shapes):

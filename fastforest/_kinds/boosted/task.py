@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -59,15 +60,23 @@ class Task:
             offsets += damped(errors / curvatures, outputs)
         return centred(offsets, outputs)
 
+    @cached_property
+    def n_rows(self) -> int:
+        """Those with weight."""
+        return int(np.count_nonzero(self.evidence))
+
+    @cached_property
+    def n_rare_rows(self) -> int:
+        """Those outside the commonest class, summed over the outputs."""
+        counts = _class_totals(self.encoded.targets, np.sign(self.evidence), self.outputs.width)
+        return int(sum(self.n_rows - each.max() for each in self.outputs.split(counts)))
+
     @property
     def n_telling_rows(self) -> int:
-        """The rows with weight. Where nearly all are of one class, fewer even ones tell as much."""
-        n_rows = int(np.count_nonzero(self.evidence))
+        """Where nearly all rows are of one class, this many of even classes would tell as much."""
         if not self.outputs.of_classes:
-            return n_rows
-        counts = _class_totals(self.encoded.targets, np.sign(self.evidence), self.outputs.width)
-        n_others = sum(n_rows - each.max() for each in self.outputs.split(counts))
-        return max(1, min(n_rows, RARE_ROW_WORTH * int(n_others)))
+            return self.n_rows
+        return min(self.n_rows, RARE_ROW_WORTH * self.n_rare_rows)
 
     def loss(self, scores: np.ndarray) -> float:
         """The negative log likelihood; for numbers, of normal errors with the best variance."""
