@@ -79,9 +79,7 @@ class HonestLeaves(LeafEstimator):
         sampler = forest.bags[0].sampler
         is_honest = isinstance(sampler, HalfSampler) and forest.outputs.width == N_MOMENTS
         require(is_honest, "the trees are not those of a causal forest")
-        require(
-            all(bag.sampler is sampler for bag in forest.bags), "the trees differ in their rows"
-        )
+        require(len({bag.sampler for bag in forest.bags}) == 1, "the trees differ in their rows")
         seeds = [bag.seed for bag in forest.bags]
         require(half_sampler(forest).sharing_halves(seeds) == seeds, "the trees are out of order")
 

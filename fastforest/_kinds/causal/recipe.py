@@ -17,16 +17,16 @@ from fastforest._core.training.parameters import LARGEST, Parameters, draw_seed,
 from fastforest._core.training.recipe import Recipe
 from fastforest._core.training.settings import Settings
 from fastforest._kernels.grow.sampling import tree_seed
-from fastforest._kinds.causal.centring import Centring
+from fastforest._kinds.causal.centring import BlendedForests, centre
 from fastforest._kinds.causal.copies import groups_of_copies
-from fastforest._kinds.causal.study import Study, centre, check_arms, read_column
+from fastforest._kinds.causal.study import Study, check_arms, read_column
 
 TREES_PER_HALF = 2
 """With 4, intervals were up to a tenth narrower, and covered up to 0.025 less."""
 FEWEST_UNITS = 4
 """Half of them are held out of bag, and a tree needs one to split and one to fill its leaves."""
 CENTRING_TREES = 96
-"""For each value that is centred. Three times 48 lowered the effects' error by at most 1.5%."""
+"""For each value that is centred. From 48 to 144, the effects' error fell by at most 1.5%."""
 N_MOMENTS = 5
 
 
@@ -69,17 +69,16 @@ class CausalRecipe(Recipe):
                 f"y should be a 1d array, but it has {dataset.target.n_outputs} outputs. Fit one "
                 f"{self.name} for each."
             )
-        outcome, treatment = (
-            dataset.encoded.targets[:, 0],
-            read_column(treatment, dataset.n_rows, "treatment"),
-        )
-        weights = row_weights(dataset)
+        outcome, weights = dataset.encoded.targets[:, 0], row_weights(dataset)
+        treatment = read_column(treatment, dataset.n_rows, "treatment")
         if groups is None:
             copies = groups_of_copies(dataset.encoded.values, treatment, weights > 0)
             dataset = replace(dataset, groups=copies)
-        centring = Centring(dataset.encoded, self._centring_spec(dataset), weights, self.n_jobs)
+        forests = BlendedForests(
+            dataset.encoded, self._centring_spec(dataset), weights, self.n_jobs
+        )
         check_arms(treatment, weights > 0, dataset.groups)
-        study = centre(outcome, treatment, propensity, weights, centring)
+        study = centre(outcome, treatment, propensity, weights, forests)
         relabeler = Relabeler("causal", study.residuals, (self._least_of_each,) * 2)
         encoded = replace(dataset.encoded, targets=np.zeros((len(outcome), 1)), relabeler=relabeler)
         dataset = replace(dataset, encoded=encoded, target=replace(self.target, n_outputs=1))
