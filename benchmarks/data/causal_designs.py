@@ -4,6 +4,7 @@ They are from Wager and Athey (2018), Athey, Tibshirani and Wager (2019), and Ni
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,3 +60,42 @@ def simulate(
     treatment = 1.0 * (random.random(n_rows) < propensity)
     y = baseline + (treatment - 0.5) * effects + random.normal(size=n_rows)
     return Study(X, y, treatment, effects)
+
+
+def _constant(case: str, n_rows: int, seed: int) -> tuple[Study, dict[str, Any]]:
+    """y = x1 + w + noise, on 5 normal features; and the further arguments of its fit."""
+    random, given = np.random.default_rng(seed), {}
+    X, noise, chances = random.normal(size=(n_rows, 5)), random.normal(size=n_rows), 0.5
+    if case in ("Confounded", "3% treated"):
+        chances = 1 / (1 + np.exp(-X[:, 0])) if case == "Confounded" else 0.03
+    treatment, rows = 1.0 * (random.random(n_rows) < chances), np.arange(n_rows)
+    if case == "Continuous, confounded":
+        treatment = X[:, 0] + random.normal(size=n_rows)
+    elif case == "Log-normal noise":
+        noise = np.exp(noise)
+    elif case == "Log-normal weights":
+        given["sample_weight"] = random.lognormal(size=n_rows)
+    elif case == "50 clusters":
+        given["groups"] = groups = rows % 50
+        treatment, X[:, 1] = treatment[groups], X[groups, 1]
+        noise += random.normal(size=50)[groups]
+    elif case == "Each row 3 times":
+        rows //= 3
+    y = X[:, 0] + treatment + noise
+    return Study(X[rows], y[rows], treatment[rows], np.ones(n_rows)), given
+
+
+UNTIDY = {
+    case: partial(_constant, case)
+    for case in (
+        "Randomised",
+        "Confounded",
+        "Continuous, confounded",
+        "3% treated",
+        "Log-normal noise",
+        "Log-normal weights",
+        "50 clusters",
+        "Each row 3 times",
+    )
+}
+"""Studies whose effect is 1 for every row. In the clusters, all rows have the same treatment."""

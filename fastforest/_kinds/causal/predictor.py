@@ -51,6 +51,7 @@ def slopes_and_errors(
         forest.cache["moments"] = LeafMoments([tree.values for tree in forest.trees], size)
     in_bag = InBag(forest.bags[::size], count_threads(n_jobs)) if out_of_bag else None
     results, router = np.empty((n_rows, 2)), forest.leaves
+    router.prepare(table)
 
     def fill(start: int, stop: int) -> None:
         leaves = np.full((n_trees, stop - start), -1, np.int32)

@@ -25,8 +25,9 @@ TREES_PER_HALF = 2
 """With 4, intervals were up to a tenth narrower, and covered up to 0.025 less."""
 FEWEST_UNITS = 4
 """Half of them are held out of bag, and a tree needs one to split and one to fill its leaves."""
-CENTRING_TREES = 96
-"""For each value that is centred. From 48 to 144, the effects' error fell by at most 1.5%."""
+CENTRING_TREES, LARGE_TABLE = 96, 50_000
+"""For each value that is centred. A table of more rows gets half of them: at 100,000 rows, that
+raised the effects' error by 0.5%, and saved a third of a fit of 200 trees."""
 N_MOMENTS = 5
 
 
@@ -96,7 +97,9 @@ class CausalRecipe(Recipe):
     def _centring_spec(self, dataset: Dataset) -> TrainingSpec:
         """It follows no parameter but the seed, so that settings can be compared out of bag."""
         seed = draw_seed(self.random_state)
-        seeds = [tree_seed(seed, LARGEST + k) for k in range(CENTRING_TREES)]
+        is_large = np.count_nonzero(row_weights(dataset)) > LARGE_TABLE
+        n_trees = CENTRING_TREES // 2 if is_large else CENTRING_TREES
+        seeds = [tree_seed(seed, LARGEST + k) for k in range(n_trees)]
         settings = _settings(Parameters(max_features="auto"), dataset)
         return TrainingSpec(settings, half_of_units(dataset), _carried(dataset), seeds)
 
