@@ -185,6 +185,21 @@ def test_full_nodes_send_rows_where_compact_ones_do(every, rows):
     assert_array_equal(model.predict_proba(new), expected[1])
 
 
+@pytest.mark.parametrize("rows", [1, 5, 9_000])
+@pytest.mark.parametrize("is_compact", [False, True])
+def test_lone_leaves_have_no_node_to_read(is_compact, rows):
+    X, y = untidy_table(300, 0)
+    model = RandomForestRegressor(30, random_state=0).fit(X, y)
+    lone = DecisionTreeRegressor().fit(X, 0 * y)._fitted.forest.trees[0]
+    trees, new = list(model._fitted.forest.trees), untidy_table(rows, 1)[0]
+    expected = model.apply(new) * (np.arange(30) % 3 > 0)
+    if not is_compact:
+        lone, trees = lone.expanded(), [tree.expanded() for tree in trees]
+    garbage = np.full(16, 255, np.uint8).view(lone.splits.dtype)
+    trees[::3] = [lone._replace(splits=garbage[:0])] * 10
+    assert_array_equal(with_trees(model, trees).apply(new), expected)
+
+
 def chain(n_splits, X):
     """A tree that predicts the last column, rounded up, with a step down for each unit."""
     model = DecisionTreeRegressor().fit(X, np.zeros(X.shape[0]))

@@ -72,7 +72,7 @@ cdef inline ints compact_arrivals(ints words, ints right) noexcept nogil:
 cdef inline void expand_nodes(
     const CompactNode* compact, int column_bits, Py_ssize_t count, Node* nodes
 ) noexcept nogil:
-    """For a valid tree."""
+    """For splits whose numbers and children are all below `count`."""
     cdef Py_ssize_t position
     cdef int32_t number, side, child, other
     cdef Node split

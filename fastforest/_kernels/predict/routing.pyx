@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from ..base.arrays cimport address, optional_address
 from ..base.memory cimport Buffer, release, release_all, reserve
-from ..base.nodes cimport FEATURE_MASK
+from ..base.nodes cimport FEATURE_MASK, Node
 from ..base.table cimport Cells, Table
 from ..categories.orders cimport Codes, OrderIndex, index_orders
 from .prefetching cimport split_bytes
@@ -25,6 +25,8 @@ cdef enum:
     # Finding the tops takes about as long as they save on this many rows.
     TOPS_PAY = 1 << 13
     EARLIER_ROWS = 1 << 9  # in earlier batches, after which more are likely to come
+
+cdef Node NO_SPLIT  # what spare lanes read in a tree that is one leaf: all zeros, in either form
 
 
 cdef inline bint takes_tops(const Walk* walk) noexcept:
@@ -66,8 +68,9 @@ cdef class Router:
                 lookups = index_orders(tree, codes, len(columns))  # parts of one tree share them
                 self.kept.append(lookups)
             view_tree(tree, lookups, &view.splits, &view.leaves)
+            if view.splits.count == 0:
+                view.splits.nodes = &NO_SPLIT
             view.n_values = len(tree.values)
-            view.has_lookups = view.splits.n_exact or view.splits.orders.lookup_at != NULL
             n_nodes, size = n_nodes + view.splits.count, size + split_bytes(view)
         forest.n_used, forest.is_large = forest.n_columns, size > CACHED_FOREST
         if n_nodes < forest.n_columns:

@@ -21,7 +21,6 @@ cdef struct Tree:
     Splits splits
     Leaves leaves
     Py_ssize_t n_values  # rows of the leaves' values; 0 if every label is a class
-    bint has_lookups  # a split's threshold may not tell the side
 
 cdef struct Category:
     int32_t column, n_codes
@@ -67,3 +66,12 @@ cdef struct Lanes:  # a lane's id is the tree's index << row_bits, plus the row'
     Py_ssize_t count
     Span upcoming[N_SPANS]  # parts of a later tree, to prefetch meanwhile
     size_t n_steps  # since the last look for Ctrl-C
+
+cdef struct Step:
+    int32_t nodes[4 * MAX_LANES]  # the lanes' splits, as `Nodes`; compact ones fill half of each
+    # Where in the tile the values are that they compare. Then, whether each tied with an exact one.
+    uint32_t cells[MAX_LANES]
+    const Walk* walk
+    const Block* block
+    const Tree* trees
+    bint has_exact, has_later_orders

@@ -2,26 +2,25 @@
 
 Steps come in rounds. A lane whose next child is a leaf stays at its split until the last one.
 """
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint8_t, uint32_t
 
 from ..base.arrays cimport check_interrupt
 from ..base.lanes cimport (
     LANES, PADDING, Off, On, all_ints, as_floats, bit_length, floats, gather_by_id, ints,
-    ints_if_equal, ints_if_greater, lowest_bit, prefetch, stay_scalar, switch, transpose_pairs,
-    transpose_records, word_at,
+    ints_if_equal, ints_if_greater, prefetch, stay_scalar, switch, transpose_pairs,
+    transpose_records,
 )
 from ..base.memory cimport unlikely
 from ..base.nodes cimport (
-    FEATURE_MASK, REORDERED_BIT, Node, Nodes, flagged_lanes, lanes_going_right,
-    lanes_needing_lookups, lanes_steps,
+    EXACT_BIT, FEATURE_MASK, Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups,
+    lanes_steps,
 )
-from ..categories.orders cimport reordered_side
 from .arrivals cimport Arrivals, drop_arrivals, note_leaves, vector_at
-from .compact cimport CompactNode, compact_arrivals, compact_children, leaf_link, read_split
+from .compact cimport CompactNode, compact_arrivals, compact_children, leaf_link
+from .lookups cimport apply_later_orders, break_ties
 from .prefetching cimport prefetch_some
-from .sides cimport Splits, exact_side
-from .state cimport MAX_LANES, Block, Lanes, Tree, Walk
+from .sides cimport Splits
+from .state cimport MAX_LANES, Block, Lanes, Step, Tree, Walk
 
 cdef enum:
     LATER_STEPS = 3  # in each round after the first
@@ -31,15 +30,6 @@ cdef enum:
 ctypedef fused stored:
     CompactNode
     Node
-
-cdef struct Step:
-    int32_t nodes[4 * MAX_LANES]  # the lanes' splits, as `Nodes`; compact ones fill half of each
-    uint32_t cells[MAX_LANES]  # where in the tile the values are that they compare
-    uint8_t waiting[MAX_LANES + 8]  # a byte a vector: the lanes whose thresholds could not tell
-    const Walk* walk
-    const Block* block
-    const Tree* trees
-    bint is_last  # of its round
 
 
 cdef inline const stored* split_of(
@@ -90,7 +80,7 @@ cdef inline void fetch_splits(
 
 cdef inline void take_sides(
     Step* step, const stored* splits, Lanes* lanes, bint is_last, bint prefetches,
-    const switch* has_lookups,
+    const switch* has_exact,
 ) noexcept nogil:
     """Moves each lane to a child, with no branch."""
     cdef const uint8_t* tile = <const uint8_t*>step.block.tile
@@ -99,7 +89,7 @@ cdef inline void take_sides(
     cdef bint is_one_tree = step.walk.together == 1
     cdef const Nodes* nodes = <const Nodes*>step.nodes
     cdef floats values
-    cdef ints links, right, children, arrivals, flags
+    cdef ints links, right, children, arrivals, ties, any_ties = all_ints(0)
     while first < count:
         values = as_floats(gather_by_id(tile, step.cells + first, 1, 1))
         links, right = vector_at(lanes.links, first)[0], lanes_going_right(nodes, values)
@@ -115,9 +105,10 @@ cdef inline void take_sides(
         else:
             children = ints_if_greater(all_ints(0), arrivals, links, children)
         if switch is On:
-            flags = lanes_needing_lookups(nodes, values)
-            children = ints_if_equal(flags, all_ints(0), children, links)
-            step.waiting[first // LANES] = flagged_lanes(flags)
+            ties = lanes_needing_lookups(nodes, values) & all_ints(1 << EXACT_BIT)
+            children = ints_if_equal(ties, all_ints(0), children, links)
+            any_ties = any_ties | ties
+            vector_at(step.cells, first)[0] = ties
         vector_at(lanes.links, first)[0] = children
         if prefetches and first >= LAG:
             prefetch_splits(lanes, splits, ahead, is_one_tree)
@@ -126,48 +117,14 @@ cdef inline void take_sides(
     while prefetches and ahead < count:
         prefetch_splits(lanes, splits, ahead, is_one_tree)
         ahead += LANES
-    if switch is On:
-        memset(step.waiting + first // LANES, 0, 8)
-
-
-cdef inline void step_by_lookups(const Step* step, Lanes* lanes) noexcept nogil:
-    """Doing this after the vector loop, not inside it, saves a mispredicted branch a vector."""
-    cdef const Walk* walk = step.walk
-    cdef const uint8_t* tile = <const uint8_t*>step.block.tile
-    cdef size_t start = 0, count = lanes.count, at, tree, side
-    cdef const Splits* splits
-    cdef Py_ssize_t number
-    cdef Node split
-    cdef uint64_t bits
-    cdef int32_t child
-    cdef float place
-    while start < count:
-        memcpy(&bits, step.waiting + start // LANES, 8)
-        while bits:
-            at = <unsigned>lowest_bit(bits)
-            at, bits = start + (at if LANES == 8 else at // 8 * LANES + at % 8), bits & (bits - 1)
-            if at >= count:
-                return
-            tree = lanes.ids[at] >> walk.row_bits
-            splits = &step.trees[tree].splits
-            number = read_split(splits.nodes, splits.column_bits, lanes.links[at], &split)
-            if unlikely(not split.feature >> REORDERED_BIT & 1):
-                side = exact_side(
-                    walk.cells, splits, number, split.feature,
-                    step.block.start + lanes.ids[at] - (tree << walk.row_bits),
-                )
-            else:
-                memcpy(&place, tile + step.cells[at], 4)
-                side = reordered_side(&splits.orders, word_at(<const uint8_t*>&split), place)
-            child = split.children[side]
-            lanes.links[at] = child if step.is_last | (child >= 0) else lanes.links[at]
-        start += 8 * LANES
+    if switch is On and flagged_lanes(any_ties):
+        break_ties(step, lanes, is_last)
 
 
 cdef inline void take_round(
-    Step* step, const stored* splits, Lanes* lanes, int n_steps, bint has_lookups
+    Step* step, const stored* splits, Lanes* lanes, int n_steps
 ) noexcept nogil:
-    cdef bint is_one_tree = step.walk.together == 1, is_cold = step.walk.is_cold
+    cdef bint is_one_tree = step.walk.together == 1, is_cold = step.walk.is_cold, is_last
     cdef Py_ssize_t first = 0, i
     # Spare lanes fill the last vector.
     vector_at(lanes.links, lanes.count)[0] = vector_at(lanes.ids, lanes.count)[0] = all_ints(0)
@@ -178,16 +135,19 @@ cdef inline void take_round(
         prefetch_splits(lanes, splits, first, is_one_tree)
         first += LANES
     for i in range(n_steps):
-        step.is_last = i == n_steps - 1
+        is_last = i == n_steps - 1
         if is_one_tree:
             fetch_splits(step, splits, lanes, True)
             prefetch_some(lanes)
         else:
             fetch_splits(step, splits, lanes, False)
-        if has_lookups:
-            take_sides(step, splits, lanes, step.is_last, is_cold & ~step.is_last, <const On*>NULL)
-            step_by_lookups(step, lanes)
-        elif step.is_last:
+        if step.has_later_orders and is_one_tree:
+            apply_later_orders(step, lanes, True)
+        elif step.has_later_orders:
+            apply_later_orders(step, lanes, False)
+        if step.has_exact:
+            take_sides(step, splits, lanes, is_last, is_cold and not is_last, <const On*>NULL)
+        elif is_last:
             take_sides(step, splits, lanes, True, False, <const Off*>NULL)
         elif is_cold:
             take_sides(step, splits, lanes, False, True, <const Off*>NULL)
@@ -196,8 +156,8 @@ cdef inline void take_round(
 
 
 cdef inline int descend(
-    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int n_steps,
-    bint has_lookups,
+    const Walk* walk, const Block* block, const Tree* trees, Py_ssize_t n_trees, Lanes* lanes,
+    int n_steps,
 ) except -1 nogil:
     """Finds the lanes' leaves. The first round has `n_steps`: none if a lane has arrived."""
     cdef const Splits* splits = &trees.splits
@@ -205,12 +165,15 @@ cdef inline int descend(
     cdef Step step
     cdef Py_ssize_t i
     step.walk, step.block, step.trees = walk, block, trees
-    arrivals.count = 0
+    step.has_exact = step.has_later_orders = arrivals.count = 0
+    for i in range(n_trees):
+        step.has_exact |= trees[i].splits.n_exact > 0
+        step.has_later_orders |= trees[i].splits.orders.lookup_at != NULL
     while lanes.count:
         if n_steps and splits.column_bits:
-            take_round(&step, <const CompactNode*>splits.nodes, lanes, n_steps, has_lookups)
+            take_round(&step, <const CompactNode*>splits.nodes, lanes, n_steps)
         elif n_steps:
-            take_round(&step, splits.nodes, lanes, n_steps, has_lookups)
+            take_round(&step, splits.nodes, lanes, n_steps)
         lanes.n_steps += n_steps * (lanes.count + 4 * PADDING)
         if unlikely(lanes.n_steps > INTERRUPT_STEPS):
             lanes.n_steps = 0

@@ -1,4 +1,5 @@
 """Gives the walk a block of rows as a float32 tile, whatever form they came in."""
+from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from ..base.lanes cimport bit_length
@@ -131,7 +132,8 @@ cdef inline void order_categories(
     const Walk* walk, const Block* block, const Tree* tree, float* tile
 ) noexcept nogil:
     """Writes each level's place in the tree's first order."""
-    cdef Py_ssize_t index, i
+    cdef Py_ssize_t count = block.count, index, i
+    cdef int32_t places[MAX_LANES]
     cdef const int32_t* codes
     cdef float* values
     cdef Lookup lookup
@@ -140,5 +142,11 @@ cdef inline void order_categories(
             values = tile_column(walk, tile, walk.forest.categories[index].column)
             codes = block.codes + (index << walk.row_bits)
             lookup = tree.splits.orders.lookups[index]
-            for i in range(block.count):
-                values[i] = first_place(&lookup, codes[i])
+            if lookup.shift:
+                for i in range(count):
+                    values[i] = first_place(&lookup, codes[i])
+                continue
+            for i in range(count):  # two loops, so that the second compiles to vectors
+                places[i] = lookup.table[codes[i]]
+            for i in range(count):
+                values[i] = <float>places[i] if places[i] >= 0 else <float>NAN

@@ -68,14 +68,13 @@ cdef inline int walk_from_roots(
 ) except -1 nogil:
     cdef const Tree* trees = walk.forest.trees + first
     cdef Py_ssize_t index
-    cdef bint has_lookups = False, has_arrivals = walk.in_bag != NULL or walk.cells.starts != NULL
+    cdef bint has_arrivals = walk.in_bag != NULL or walk.cells.starts != NULL
     lanes.count = 0
     for index in range(n_trees):
-        has_lookups |= trees[index].has_lookups
         has_arrivals |= trees[index].splits.count == 0
         start_lanes(walk, block, first + index, index << walk.row_bits, lanes)
     cdef int n_steps = bit_length(trees.splits.count)  # few rows arrive sooner
-    descend(walk, block, trees, lanes, 0 if has_arrivals else n_steps, has_lookups)
+    descend(walk, block, trees, n_trees, lanes, 0 if has_arrivals else n_steps)
     if walk.stop - walk.start == 1 and walk.output == SUMS and walk.in_bag == NULL:
         add_to_lone_row(walk, trees, n_trees, lanes.leaves)
         return 0
@@ -100,7 +99,7 @@ cdef inline int walk_from_top(
         start_lanes(walk, block, index, 0, lanes)
         for row in range(count):
             lanes.links[row] = top.exits[exits[row]]
-        descend(walk, block, tree, lanes, 0, tree.has_lookups)
+        descend(walk, block, tree, 1, lanes, 0)
     write_outputs(walk, block, index, lanes.leaves)
     return 0
 
