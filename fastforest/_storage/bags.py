@@ -10,7 +10,14 @@ from fastforest._core.sampling.folds import FoldSampler
 from fastforest._core.sampling.halves import HalfSampler
 from fastforest._core.sampling.sampler import Bag, Sampler
 from fastforest._core.sampling.strata import FREE, Strata
-from fastforest._storage.checks import check_range, checked_array, require, whole_number
+from fastforest._storage.checks import (
+    check_range,
+    checked_array,
+    checked_integers,
+    require,
+    stored_integers,
+    whole_number,
+)
 
 LARGEST = 2**31 - 1
 
@@ -35,7 +42,7 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
         "groups": sampler.groups,
         "weightless": sampler.weightless,
         "fingerprint": int(sampler.fingerprint),
-        "strata": None if sampler.strata is None else sampler.strata._asdict(),
+        "strata": None if sampler.strata is None else _encode_strata(sampler.strata),
         "kept_shares": sampler.kept_shares,
         "sample_weight": sampler.sample_weight,
     }
@@ -44,6 +51,10 @@ def _encode_sampler(sampler: Sampler) -> dict[str, Any]:
     if isinstance(sampler, FoldSampler):
         state["folds"] = sampler.folds
     return state
+
+
+def _encode_strata(strata: Strata) -> dict[str, Any]:
+    return strata._asdict() | {"listed": stored_integers(strata.listed)}
 
 
 def decode_bags(state: dict[str, Any], n_trees: int) -> tuple[Bag, ...]:
@@ -115,7 +126,7 @@ def _decode_strata(state: dict[str, Any], n_units: int) -> Strata:
     sizes = checked_array(state, "sizes", "i4", (None,))
     check_range(sizes, "sizes", 1, n_units)
     require(0 < sizes.sum(dtype=np.int64) < n_units, "a stratum is empty")
-    listed = checked_array(state, "listed", "i4", (int(sizes.sum(dtype=np.int64)),))
+    listed = checked_integers(state, "listed", "i4", (int(sizes.sum(dtype=np.int64)),))
     check_range(listed, "listed", 0, n_units - 1)
     require(np.diff(np.sort(listed)).all(), "a unit is in two strata")
     draws = checked_array(state, "draws", "f8", (len(sizes) + 1,))

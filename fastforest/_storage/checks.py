@@ -69,6 +69,21 @@ def checked_array(
     return view
 
 
+def checked_integers(
+    state: dict[str, Any], name: str, dtype: str, shape: tuple[int | None, ...]
+) -> np.ndarray:
+    """As `checked_array`, for one that may be stored in a smaller, unsigned type."""
+    array = checked_array(state, name, f"u1 u2 {dtype}", shape).astype(dtype, copy=False)
+    array.flags.writeable = False
+    return array
+
+
+def stored_integers(array: np.ndarray) -> np.ndarray:
+    """What `checked_integers` reads back, for an array with nothing negative."""
+    largest = int(array.max(initial=0))
+    return array.astype(np.min_scalar_type(largest)) if largest < 2**16 else array
+
+
 def check_range(array: np.ndarray, name: str, least: float, most: float) -> None:
     """NaN is in no range."""
     fits = array.size == 0 or least <= array.min().item() <= array.max().item() <= most

@@ -48,7 +48,6 @@ def upgrade_trees(state: dict[str, Any], n_codes: np.ndarray) -> dict[str, Any]:
     n_orders = np.count_nonzero(sizes, axis=1)
     return state | {
         "extents": np.column_stack([extents, n_orders, sizes.sum(axis=1), np.zeros(n_trees, int)]),
-        "compact_nodes": np.zeros((0, 2), np.int32),
         "orders": np.stack(orders, axis=1, dtype=np.int32),
         "levels": np.concatenate(levels),
     }

@@ -18,7 +18,13 @@ from fastforest._kernels.base.formats import (
     NODE,
     ORDER,
 )
-from fastforest._storage.checks import check_range, checked_array, require
+from fastforest._storage.checks import (
+    check_range,
+    checked_array,
+    checked_integers,
+    require,
+    stored_integers,
+)
 from fastforest._storage.container import Pieces
 
 EXTENT_FIELDS = ("splits", "exact", "labels", "values", "impurities", "orders", "levels")
@@ -34,8 +40,9 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
     compact = [tree.splits for tree in trees if tree.column_bits]
     full = [tree.splits for tree in trees if not tree.column_bits]
     label_type = np.result_type(np.int8, *{part.dtype for part in parts["labels"]})
-    return {
-        "extents": np.array([fields["root"], *lengths, fields["column_bits"]], np.int64).T,
+    extents = np.array([fields["root"], *lengths, fields["column_bits"]], np.int64).T
+    arrays: dict[str, np.ndarray | Pieces] = {
+        "extents": stored_integers(extents),
         "compact_nodes": Pieces([part.view((words, 2)) for part in compact], words, (2,)),
         "nodes": Pieces([part.view((words, 4)) for part in full], words, (4,)),
         "exact": Pieces([part.view((longs, 3)) for part in parts["exact"]], longs, (3,)),
@@ -48,6 +55,7 @@ def encode_trees(trees: Sequence[Tree], width: int) -> dict[str, np.ndarray | Pi
         "impurities": Pieces(parts["impurities"], np.dtype(np.float32)),
         "impurity_units": np.array(fields["impurity_unit"], np.float64),
     }
+    return {name: array for name, array in arrays.items() if array.shape[0]}
 
 
 def _narrowed(parts: list[np.ndarray]) -> Pieces:
@@ -57,12 +65,15 @@ def _narrowed(parts: list[np.ndarray]) -> Pieces:
 
 def decode_trees(state: dict[str, Any], outputs: Outputs, n_codes: np.ndarray) -> tuple[Tree, ...]:
     """Views of the stored arrays, once every index and divisor in them is checked."""
-    extents = checked_array(state, "extents", "i8", (None, 2 + len(EXTENT_FIELDS)))
+    extents = checked_integers(state, "extents", "i8", (None, 2 + len(EXTENT_FIELDS)))
     _check_extents(extents, outputs)
     roots, n_splits, n_exact, n_labels, n_values, n_impurities, n_orders, n_levels, bits = extents.T
 
     def stored(name: str, dtypes: str, lengths: np.ndarray, *row_shape: int) -> np.ndarray:
-        return checked_array(state, name, dtypes, (int(lengths.sum()), *row_shape))
+        shape = (int(lengths.sum()), *row_shape)
+        if shape[0] == 0 and name not in state:
+            return np.empty(shape, dtypes.split()[0])
+        return checked_array(state, name, dtypes, shape)
 
     n_leaves = n_splits + 1
     n_compact, n_full = n_splits * (bits > 0), n_splits * (bits == 0)

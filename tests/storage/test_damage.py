@@ -14,7 +14,7 @@ import fastforest
 from fastforest import explain, export
 from fastforest._kernels.analysis.checking import check_trees
 from fastforest._kernels.analysis.structure import preorder
-from fastforest._kernels.base.formats import COMPACT_NODE, EXACT_THRESHOLD, ORDER
+from fastforest._kernels.base.formats import COMPACT_NODE, EXACT_THRESHOLD, NODE, ORDER
 from fastforest._storage.container import read_arrays, write_arrays
 from fastforest._storage.document import read_document, write_document
 
@@ -131,6 +131,30 @@ def test_links_are_judged_as_preorder_judges_them(models):
             passed.append(check_trees(extents, np.zeros(0, COMPACT_NODE), nodes, *rest))
         verdicts.add(len(passed))
     assert verdicts == {0, 2}
+
+
+def compact_nodes_form_a_tree(splits, position, low, high):
+    number, is_leaf = splits[position]
+    return low <= number < high and all(
+        is_leaf[side] == (start == stop)
+        and (is_leaf[side] or compact_nodes_form_a_tree(splits, number + side, start, stop))
+        for side, (start, stop) in enumerate([(low, number), (number + 1, high)])
+    )
+
+
+def test_compact_links_are_judged_as_following_them_judges_them():
+    dice, verdicts = random.Random(0), []
+    for _ in range(5000):
+        size = dice.randint(1, 3)
+        splits = [(dice.randint(0, size), dice.choices([0, 1], k=2)) for _ in range(size)]
+        nodes = np.zeros(size, COMPACT_NODE)
+        nodes["word"] = [number << 1 | left << 27 | right << 28 for number, (left, right) in splits]
+        extents = np.array([[splits[0][0], size, 0, 0, 0, 0, 0, 0, 1]])
+        others = [np.zeros(0, dtype) for dtype in (NODE, EXACT_THRESHOLD, ORDER, np.int32)]
+        verdicts.append(compact_nodes_form_a_tree(splits, 0, 0, size))
+        with contextlib.nullcontext() if verdicts[-1] else pytest.raises(ValueError, match="tree"):
+            check_trees(extents, nodes, *others, np.zeros(1, np.int32))
+    assert 0 < sum(verdicts) < len(verdicts)
 
 
 @pytest.mark.parametrize(

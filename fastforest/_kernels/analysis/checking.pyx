@@ -1,5 +1,6 @@
 """Checks stored trees before any other kernel follows their indices."""
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
 
 from ..base.arrays cimport address
 from ..base.lanes cimport word_at
@@ -7,7 +8,7 @@ from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node,
 )
 from ..categories.orders cimport MAX_LISTED, Order
-from ..predict.compact cimport CompactNode, expand_nodes, leaf_link, read_split
+from ..predict.compact cimport CompactNode, expand_nodes, read_split
 
 import numpy as np
 
@@ -18,39 +19,50 @@ cdef struct Extent:  # one tree's part of arrays that hold all trees
     int64_t column_bits
 
 cdef struct Branch:
-    uint32_t position, low, high  # the splits from low up to high must hang from the one there
+    uint32_t node, low, high  # the splits from low up to high must hang from the node
 
 
-cdef inline bint forms_tree(
-    const void* splits, int column_bits, uint32_t n_splits, uint32_t root, Branch* queue
+cdef bint forms_tree(
+    const Node* nodes, uint32_t n_splits, uint32_t root, Branch* queue
 ) noexcept nogil:
     """The rule of `structure.preorder`, breadth first so that no jump depends on the shape.
 
     Each split lies in its parent's range and divides it, so at most `n_splits` are queued.
     """
     cdef Py_ssize_t head = 0, tail = n_splits > 0
-    cdef uint32_t position, number, low, high
+    cdef uint32_t node, low, high, left, right
     cdef bint has_left, has_right
-    cdef Node split
-    queue[0] = Branch(0 if column_bits else root, 0, n_splits)
+    queue[0] = Branch(root, 0, n_splits)
     while head < tail:
-        position, low, high = queue[head].position, queue[head].low, queue[head].high
-        if position >= n_splits:
-            return False
-        number = read_split(splits, column_bits, position, &split)
-        has_left, has_right = number != low, number + 1 != high
-        if (
-            (number - low >= high - low) | ((head == 0) & (number != root))
-            | (has_left ^ (split.children[0] != leaf_link(number)))
-            | (has_right ^ (split.children[1] != leaf_link(number + 1)))
-        ):
-            return False
+        node, low, high = queue[head].node, queue[head].low, queue[head].high
         head += 1
-        queue[tail] = Branch(split.children[0], low, number)
+        if node - low >= high - low:
+            return False
+        left, right = nodes[node].children[0], nodes[node].children[1]
+        has_left, has_right = node != low, node + 1 != high
+        if (has_left ^ (left != 0)) | (has_right ^ (right != 0)):
+            return False
+        queue[tail] = Branch(node + left, low, node)
         tail += has_left
-        queue[tail] = Branch(split.children[1], number + 1, high)
+        queue[tail] = Branch(node + right, node + 1, high)
         tail += has_right
-    return n_splits or not root
+    return True
+
+
+cdef bint expands(const CompactNode* compact, const Extent* extent, Node* nodes) noexcept nogil:
+    """Whether it can fill `nodes`. If those then form a tree, so do the compact ones."""
+    cdef uint32_t count = extent.n_splits, position, number, bad = 0
+    cdef int column_bits = extent.column_bits
+    cdef Node split
+    for position in range(count):
+        number = read_split(compact, column_bits, position, &split)
+        bad |= (number >= count) | (<uint32_t>split.children[1] == count)
+        bad |= (<uint32_t>split.children[0] == position) | (<uint32_t>split.children[1] == position)
+    if bad or (count and read_split(compact, column_bits, 0, &split) != extent.root):
+        return False
+    memset(nodes, 255, count * sizeof(Node))  # no tree has such a node, should a number be skipped
+    expand_nodes(compact, column_bits, count, nodes)
+    return True
 
 
 cdef const char* fault_in_splits(
@@ -165,16 +177,12 @@ def check_trees(extents, compact_nodes, nodes, exact, orders, levels, n_codes):
     cdef uint8_t* is_ordered = <uint8_t*>address(flags, np.uint8, n_columns)
     with nogil:
         while index < n_trees:
-            if extent.column_bits and forms_tree(
-                compact, extent.column_bits, extent.n_splits, extent.root, queue
+            node = <const Node*>scratch if extent.column_bits else full
+            if (
+                (extent.column_bits and not expands(compact, extent, scratch))
+                or not forms_tree(node, extent.n_splits, extent.root, queue)
+                or (extent.root and not extent.n_splits)
             ):
-                expand_nodes(compact, extent.column_bits, extent.n_splits, scratch)
-                node, compact = scratch, compact + extent.n_splits
-            elif not extent.column_bits and forms_tree(
-                full, 0, extent.n_splits, extent.root, queue
-            ):
-                node, full = full, full + extent.n_splits
-            else:
                 fault = b"the nodes do not form a tree"
                 break
             fault = fault_in_splits(node, cut, extent, codes, n_columns)
@@ -186,6 +194,10 @@ def check_trees(extents, compact_nodes, nodes, exact, orders, levels, n_codes):
                 fault = b"a split on a category has no such order"
             if fault != NULL:
                 break
+            if extent.column_bits:
+                compact += extent.n_splits
+            else:
+                full += extent.n_splits
             order, level = order + extent.n_orders, level + extent.n_levels
             cut, extent, index = cut + extent.n_exact, extent + 1, index + 1
     if fault != NULL:
