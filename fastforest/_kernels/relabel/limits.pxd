@@ -135,7 +135,7 @@ cdef inline int narrow_in_lanes(
     cdef ints* falling = rising + stride
     cdef int32_t* members = <int32_t*>(falling + stride)
     cdef const int32_t* records[LANES]
-    cdef ints low = all_ints(0), high = all_ints(INT32_MAX), top = high
+    cdef ints low = all_ints(0), high = all_ints(INT32_MAX), top = high, lowest, highest
     cdef int32_t least
     cdef int index, group
     for i in range(stride // 4):
@@ -151,8 +151,9 @@ cdef inline int narrow_in_lanes(
             size += work.amounts[group * count + i] > 0
         for i in range(size):
             rising[i], falling[i] = by_row[members[i]], top - by_row[members[i]]
-        low = larger_ints(low, key_of_rank(rising, size, least))
-        high = smaller_ints(high, top - key_of_rank(falling, size, least))
+        lowest = key_of_rank(rising, size, least)  # not within a macro, which may call it twice
+        highest = top - key_of_rank(falling, size, least)
+        low, high = larger_ints(low, lowest), smaller_ints(high, highest)
     for index in range(n_candidates):
         candidates[index].low = (<int32_t*>&low)[index]
         candidates[index].high = (<int32_t*>&high)[index]
