@@ -1,6 +1,7 @@
 """With the causal relabeler, every split has the best gain that trying each allowed cut finds."""
 
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -11,11 +12,22 @@ from scipy import sparse
 from fastforest._core.prediction.aggregation import each_leaf, kernel_table
 from fastforest._core.sampling.sampler import Sampler
 from fastforest._core.targets import Numbers
+from fastforest._core.training import builder
 from fastforest._core.training.dataset import TrainingSpec
 from fastforest._core.training.encoded import Relabeler
 from fastforest._core.training.growing import grow_trees
 from fastforest._core.training.parameters import Parameters, resolve_settings
 from fastforest._core.training.recipe import Recipe
+from fastforest._kernels import BUILDS
+
+
+@pytest.fixture(autouse=True, scope="module", params=BUILDS)
+def _each_build(request):
+    """The limits are found in vectors, whose primitives differ from one build to another."""
+    with pytest.MonkeyPatch.context() as patch:
+        kernel = import_module(f"fastforest._kernels.grow.growth_{request.param}")
+        patch.setattr(builder, "growth", kernel)
+        yield
 
 
 def influences(w, y, weights):
