@@ -204,21 +204,33 @@ def worthwhile_splits(rights, gains, double cost):
     return keeps
 
 
-def trace_paths(rights, leaves, ends, nodes=None, int64_t first=0):
-    """Moves each row's end on by the length of the path to its leaf, all in preorder.
-
-    With `nodes`, which must have the room, also writes the path there, numbered from `first`.
-    """
-    cdef Py_ssize_t count = len(leaves), size = len(rights), row, at
+def path_lengths(rights):
+    """For each node in preorder, the nodes from the root down to it."""
+    cdef Py_ssize_t size = len(rights), at
     cdef const int32_t* right = <const int32_t*>address(rights, np.int32, size)
-    cdef const int64_t* leaf = <const int64_t*>address(leaves, np.int64, count)
-    cdef int64_t* end = <int64_t*>address(ends, np.int64, count)
-    cdef int64_t* out = NULL if nodes is None else <int64_t*>address(nodes, np.int64, len(nodes))
+    lengths = np.ones(size, np.int32)
+    cdef int32_t* length = <int32_t*>address(lengths, np.int32, size)
+    with nogil:
+        for at in range(size):
+            if right[at] >= 0:
+                length[at + 1] = length[right[at]] = length[at] + 1
+    return lengths
+
+
+def trace_paths(rights, leaves, places, nodes, int64_t first):
+    """Writes the path to each row's leaf, numbered from `first`, at the row's place in `nodes`.
+
+    All are in preorder, and `nodes` must have the room.
+    """
+    cdef Py_ssize_t count = len(leaves), size = len(rights), row, at, leaf, past
+    cdef const int32_t* right = <const int32_t*>address(rights, np.int32, size)
+    cdef const int64_t* ends = <const int64_t*>address(leaves, np.int64, count)
+    cdef const int64_t* place = <const int64_t*>address(places, np.int64, count)
+    cdef int64_t* all_paths = <int64_t*>address(nodes, np.int64, len(nodes))
+    cdef int64_t* path
     with nogil:
         for row in range(count):
-            at = 0
+            at, leaf, path = 0, ends[row], all_paths + place[row]
             while at >= 0:
-                if out != NULL:
-                    out[end[row]] = first + at
-                end[row] += 1
-                at = right[at] if leaf[row] >= right[at] else at + 1
+                path[0], past = first + at, right[at]
+                at, path = past if leaf >= past else at + 1, path + 1
