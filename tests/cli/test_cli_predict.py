@@ -48,6 +48,13 @@ def test_rows_keep_their_order(run, houses, prices, small_batches, source, outpu
     )
 
 
+def test_a_quantile_forests_intervals(run, houses) -> None:
+    run("fit houses.csv --target price --kind quantile")
+    run("predict model.forest houses.csv --interval 0.8 --output out.csv")
+    expected = fastforest.load("model.forest").predict_interval(houses, 0.8)
+    assert np.allclose(pd.read_csv("out.csv")[["lower", "upper"]], expected)
+
+
 def test_another_spelling_gives_the_same_predictions(run, houses, prices) -> None:
     other = houses.assign(city=houses.city.str.upper(), note="x").rename(columns=str.title)
     other.iloc[:, ::-1].to_csv("other.csv", sep=";", decimal=",", date_format="%d %b %Y")

@@ -19,6 +19,7 @@ cdef enum:
     SMALL_LEAF = 24  # rows: leaves that average less are tallied in less time than sorted
     TREES_PER_STEP = 6  # compared in the time that one row of a leaf is tallied
     SCANNED_PER_STEP = 1024  # rows times trees that `blocks.pyx` gets through in that time
+    TRIES_PER_SCAN = 16  # a tally that may be given up gets that share of a scan; 4 was 10% slower
     SCANNED_PER_SHARE = 64  # rows that it gets through in the time of one mate's share
 
 SHARE_UNIT = 1.0 / WHOLE
@@ -109,7 +110,7 @@ cdef bint find_best(Search* search) noexcept nogil:
             tried_at = done
             if 4 * done < total and finish_early(search, n_trees - i, total - done):
                 return True
-        if total > scan and 4 * (done + span.count) > scan:
+        if total > scan and TRIES_PER_SCAN * (done + span.count) > scan:
             return False
         add_span(&search.tally, span, 1)
         done += span.count

@@ -172,10 +172,8 @@ def _recipe(kind: str) -> Recipe:
 
 
 def _streams(source: Source, options: Namespace) -> bool:
-    needs_all_rows = (
-        options.tune or options.ignore_case or options.importance not in (None, "impurity")
-    ) or options.calibrate
-    recipe = _recipe(options.kind)
+    recipe, is_measured = _recipe(options.kind), options.importance not in (None, "impurity")
+    needs_all_rows = options.tune or options.calibrate or options.ignore_case or is_measured
     needs_all_rows = needs_all_rows or recipe.leaf_estimator.needs_all_rows
     if needs_all_rows or not recipe.is_ensemble or options.max_samples in (None, "balanced"):
         return False
