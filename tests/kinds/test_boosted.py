@@ -292,6 +292,21 @@ def test_raw_frames_with_gaps_dates_and_new_levels():
     assert error(unknown[1::10], (y.mean() - 2.5 + 4 * size + (day > 0.5))[1::10]) < 0.2
 
 
+@pytest.mark.filterwarnings("ignore:Column 'town'")
+def test_a_new_town_is_predicted_from_its_coordinates():
+    random = np.random.default_rng(0)
+    places = random.uniform(-1, 1, (120, 2))
+    town, effects = random.integers(120, size=4_000), np.sin(3 * places).sum(axis=1)
+    X = pd.DataFrame(places[town], columns=["north", "east"]).assign(town=town.astype(str))
+    X["size"] = random.random(4_000)
+    truth, is_new = effects[town] + 3 * X["size"].to_numpy(), town >= 90
+    y = truth + random.normal(size=4_000) / 4
+    models = regressor(), RandomForestRegressor(random_state=0)
+    ours, theirs = (model.fit(X[~is_new], y[~is_new]).predict(X[is_new]) for model in models)
+    assert models[0].forest_weight_ < 0.5
+    assert error(ours, truth[is_new]) < error(theirs, truth[is_new])
+
+
 @pytest.mark.parametrize("make", [regressor, classifier])
 def test_threads_and_sparse_input_change_no_bit(make):
     X, y, _ = events(2_500)

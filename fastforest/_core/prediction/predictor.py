@@ -24,7 +24,7 @@ class Predictor:
         """Out of bag, a row that was in every bag has NaN, and keeps it."""
         if not self.has_last_step:
             return combined
-        return np.where(np.isnan(combined), np.nan, self.last_step(combined))
+        return np.where(np.isnan(combined), np.nan, self.last_step(np.nan_to_num(combined)))
 
     def check_method(self, method: Method) -> None:
         """Refuses a way of combining the trees that the last step was not fitted to."""

@@ -95,7 +95,7 @@ def boost(dataset: Dataset, recipe: Recipe, deadline: float, on_tree: OnTree) ->
     if spec.sampler.n_units > 1:
         sampler = _deal_folds(dataset, spec.sampler, 1 + is_small, seed)
         stages = Stages(task, sampler, tree_seed(seed, n_trees), count_threads(recipe.n_jobs))
-        chained = _chain(stages, deadline, on_tree) or chained
+        chained = _chain(task, stages, deadline, on_tree) or chained
         del stages  # it holds every row's prediction in every bag
     if outputs.of_classes:
         n_trees = min(n_trees, MOST_VALUES // (len(plain.trees[0].counts) * outputs.width))
@@ -117,9 +117,9 @@ def _deal_folds(dataset: Dataset, like: Sampler, n_repeats: int, seed: int) -> F
     return deal_folds(like, labels, min(N_FOLDS, like.n_units), n_repeats, seed)
 
 
-def _chain(stages: Stages, deadline: float, on_tree: OnTree) -> Chained | None:
+def _chain(task: Task, stages: Stages, deadline: float, on_tree: OnTree) -> Chained | None:
     """None if stages do no good."""
-    task, chosen = stages.task, add_stages(stages, shapes_for(stages.task), deadline, on_tree)
+    chosen = add_stages(stages, shapes_for(task), deadline, on_tree)
     if stages.losses[-1] >= stages.losses[0]:
         return None
     scores = stages.out_of_bag()

@@ -22,6 +22,7 @@ from fastforest._kernels.base.arrays import Cancel
 from fastforest._kernels.boosting.chains import Chain
 from fastforest._kernels.boosting.links import log, softmax
 from fastforest._kernels.grow.sampling import tree_seed
+from fastforest._kinds.boosted.new_levels import with_hidden_copies
 from fastforest._kinds.boosted.task import Task, centred, damped
 
 DIRECTIONS = 3
@@ -55,21 +56,24 @@ class Shape(NamedTuple):
 
 class Stages:
     def __init__(self, task: Task, sampler: FoldSampler, seed: int, n_threads: int) -> None:
+        task, originals = with_hidden_copies(task, seed)
         self.task, self.sampler, self.seed, self.cancel = task, sampler, seed, Cancel()
-        self.table, n_rows = kernel_table(task.encoded.values), sampler.n_rows
+        self.table, n_rows = kernel_table(task.encoded.values), len(originals)
         self.n_threads = n_threads if n_rows > THREAD_ROWS else 1
-        self.rows = [sampler.draw(bag) for bag in range(sampler.n_bags)]
         start, sizes = np.zeros((1, task.outputs.width)), None
         if task.outputs.of_classes:
             start, sizes = task.predictions(start), np.array(task.outputs.sizes, np.int32)
-        self.predictions = [start.repeat(n_rows, axis=0) for _ in self.rows]
-        self.chains, self.left_out = [], []
-        for bag, predictions in enumerate(self.predictions):
-            is_out = np.ones(n_rows, bool)
-            is_out[sampler.held(bag)[0]] = False
-            self.chains.append(
-                Chain(predictions, task.encoded.targets, sizes, task.weights, is_out)
-            )
+
+        def among(rows: np.ndarray) -> np.ndarray:
+            """Marks these of the sampler's rows, and their copies."""
+            return np.bincount(rows, minlength=sampler.n_rows).take(originals) > 0
+
+        self.predictions = [start.repeat(n_rows, axis=0) for _ in range(sampler.n_bags)]
+        self.chains, self.rows, self.left_out = [], [], []
+        for bag, own in enumerate(self.predictions):
+            is_out = ~among(sampler.held(bag)[0])
+            self.chains.append(Chain(own, task.encoded.targets, sizes, task.weights, is_out))
+            self.rows.append(np.flatnonzero(among(sampler.draw(bag)[0])).astype(np.int32))
             self.left_out.append(np.flatnonzero(is_out).astype(np.int32))
         self.total_evidence = len(sampler.folds) * task.evidence.sum()
         self.total_weight = n_rows if task.weights is None else task.weights.sum()
@@ -93,6 +97,7 @@ class Stages:
             numbers(len(_directions(self.task.outputs, 0))),
             max_features_per_tree=len(encoded.n_codes),
             min_impurity_decrease=LEAST_GAIN * self.losses[-1] / self.total_weight,
+            hides_levels=False,  # the copies do that
             **shape._asdict(),
         )
         cancel = self.cancel if self.sampler.n_rows > LONG_TREE_ROWS else None
@@ -115,11 +120,11 @@ class Stages:
     def grow(self, settings: Settings, seed: int) -> Tree:
         task, bag = self.task, seed % len(self.chains)
         directions = _directions(task.outputs, seed)
-        residuals = np.empty((self.sampler.n_rows, len(directions)))
+        residuals = np.empty((len(task.evidence), len(directions)))
         self.chains[bag].project_residuals(directions, residuals)
         encoded = replace(task.encoded, targets=residuals)
         builder = ForestBuilder(encoded, settings, task.weights, 1, self.cancel)
-        return builder.grow([(seed, *self.rows[bag])])[0]
+        return builder.grow([(seed, self.rows[bag], np.ones_like(self.rows[bag]))])[0]
 
     def steps(self, sums: np.ndarray, rate: float) -> np.ndarray:
         """Newton's, from `Chain.leaf_sums`."""
@@ -136,6 +141,7 @@ class Stages:
             own = predictions.take(rows, axis=0)
             scores[rows] += log(own) - task.origin if task.outputs.of_classes else own
         scores /= np.bincount(np.concatenate(self.left_out))[:, None]
+        scores = scores[: self.sampler.n_rows]  # without the copies
         return centred(scores, task.outputs) if task.outputs.of_classes else scores
 
     def averaging_loss(self) -> np.ndarray:
