@@ -105,6 +105,12 @@ def test_the_commands_run_in_order():
         table.assign(price=9.5 * size).to_csv(f"{name}.csv", index=False)
     table.to_csv("new.csv", index=False)
     pd.concat([table.assign(label=size > 9)] * 10).to_parquet("events.parquet")
+    is_odd = table["id"] % 2 == 1
+    for name in ("patients", "later-patients"):
+        status = np.where(is_odd, "dead", "alive")
+        table.assign(days=40 * size, status=status).to_csv(f"{name}.csv", index=False)
+    trial = table.assign(spend=size + 2 * is_odd, offer=is_odd, shop=table["id"] // 4)
+    trial.to_csv("trial.csv", index=False)
     lines = "".join(blocks(PAGES["docs/command-line.md"], "sh")).splitlines()
     for line in lines:
         program, *arguments = shlex.split(line)
