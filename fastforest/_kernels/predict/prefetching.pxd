@@ -2,11 +2,14 @@
 
 Where a batch will touch most of a tree, that takes half the time of fetching each node when due.
 """
+from libc.stdint cimport int32_t
+
 from ..base.lanes cimport prefetch
 from ..base.memory cimport CACHE_LINE
 from ..base.nodes cimport Node
-from .compact cimport CompactNode
-from .state cimport N_SPANS, Lanes, Span, Tree
+from .compact cimport CompactNode, leaf_of
+from .sides cimport Leaves
+from .state cimport IN_BAG, N_SPANS, Lanes, Span, Tree
 
 cdef enum:
     LINES_PER_STEP = 8
@@ -45,3 +48,12 @@ cdef inline void prefetch_some(Lanes* lanes) noexcept nogil:
             for line in range(LINES_PER_STEP):
                 prefetch(span.start + line * CACHE_LINE)
             span.start += LINES_PER_STEP * CACHE_LINE
+
+
+cdef inline void prefetch_leaf(const Leaves* leaves, int32_t link) noexcept nogil:
+    """For a batch too small to read ahead. It overlaps with the lanes that are still moving."""
+    cdef size_t leaf = leaf_of(link) * (leaf_of(link) != IN_BAG)
+    if leaves.labels == NULL:
+        prefetch(leaves.values + leaf * leaves.width)
+    else:
+        prefetch(<const char*>leaves.labels + leaf * leaves.label_bytes)

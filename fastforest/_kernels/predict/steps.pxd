@@ -18,13 +18,13 @@ from ..base.nodes cimport (
 from .arrivals cimport Arrivals, drop_arrivals, note_leaves, vector_at
 from .compact cimport CompactNode, compact_arrivals, compact_children, leaf_link
 from .lookups cimport apply_later_orders, break_ties
-from .prefetching cimport prefetch_some
+from .prefetching cimport prefetch_leaf, prefetch_some
 from .sides cimport Splits
 from .state cimport MAX_LANES, Block, Lanes, Step, Tree, Walk
 
 cdef enum:
     LATER_STEPS = 3  # in each round after the first
-    LAG = 32  # lanes between a step and its prefetch, which would otherwise wait for it
+    LAG = 16  # lanes between a step and its prefetch, which would otherwise wait for it
     INTERRUPT_STEPS = 1 << 25  # of lanes, between two looks for Ctrl-C: some 30 ms
 
 ctypedef fused stored:
@@ -163,7 +163,7 @@ cdef inline int descend(
     cdef const Splits* splits = &trees.splits
     cdef Arrivals arrivals
     cdef Step step
-    cdef Py_ssize_t i
+    cdef Py_ssize_t earlier, i
     step.walk, step.block, step.trees = walk, block, trees
     step.has_exact = step.has_later_orders = arrivals.count = 0
     for i in range(n_trees):
@@ -178,7 +178,11 @@ cdef inline int descend(
         if unlikely(lanes.n_steps > INTERRUPT_STEPS):
             lanes.n_steps = 0
             check_interrupt()
+        earlier = arrivals.count
         drop_arrivals(lanes, &arrivals)
+        if walk.is_cold:
+            for i in range(earlier, arrivals.count):
+                prefetch_leaf(&trees[arrivals.ids[i] >> walk.row_bits].leaves, arrivals.links[i])
         if walk.together > 1:
             for i in range(lanes.count):
                 lanes.splits[i] = trees[lanes.ids[i] >> walk.row_bits].splits.nodes
