@@ -48,19 +48,19 @@ cdef inline void add_rows(
 
 
 cdef inline void add_votes(
-    const int32_t* labels, Py_ssize_t count, Py_ssize_t width, double* out
+    Leaves tree, const int32_t* leaves, Py_ssize_t count, Py_ssize_t width, double* out
 ) noexcept nogil:
     """For a tree whose leaves each hold one class, as most full trees' do."""
-    cdef size_t batch[BATCH]
+    cdef size_t labels[BATCH]
     cdef Py_ssize_t i
     while count >= BATCH:
         for i in range(BATCH):
-            batch[i] = labels[i]
+            labels[i] = label_of(&tree, leaves[i])
         for i in range(BATCH):
-            out[i * width + batch[i]] += 1
-        labels, out, count = labels + BATCH, out + BATCH * width, count - BATCH
+            out[i * width + labels[i]] += 1
+        leaves, out, count = leaves + BATCH, out + BATCH * width, count - BATCH
     for i in range(count):
-        out[i * width + labels[i]] += 1
+        out[i * width + label_of(&tree, leaves[i])] += 1
 
 
 cdef inline void add_to_lone_row(
@@ -89,6 +89,9 @@ cdef inline void write_outputs(
     if walk.output != SUMS:
         first += index * (walk.stop - walk.start)
     cdef double* out = <double*>walk.out + first * width
+    if walk.forest.trees[index].n_values == 0 and walk.output != LEAVES and not has_gaps:
+        add_votes(tree, leaves, count, width, out)
+        return
     if has_gaps and tree.labels != NULL:
         for i in range(count):
             is_out = leaves[i] != IN_BAG
@@ -108,8 +111,6 @@ cdef inline void write_outputs(
             out[i] += tree.values[leaves[i]]
     elif tree.labels != NULL and width == 2:
         add_two_classes(&tree, leaves, count, out)
-    elif walk.forest.trees[index].n_values == 0 and not has_gaps:
-        add_votes(leaves, count, width, out)
     else:
         add_rows(&tree, leaves, count, width, out)
 

@@ -69,7 +69,9 @@ cdef class Router:
                 self.kept.append(lookups)
             view_tree(tree, lookups, &view.splits, &view.leaves)
             if view.splits.count == 0:
-                view.splits.nodes = &NO_SPLIT
+                view.splits.nodes, forest.has_lone_leaves = &NO_SPLIT, True
+            forest.has_exact |= view.splits.n_exact > 0
+            forest.has_later_orders |= view.splits.orders.lookup_at != NULL
             view.n_values = len(tree.values)
             n_nodes, size = n_nodes + view.splits.count, size + split_bytes(view)
         forest.n_used, forest.is_large = forest.n_columns, size > CACHED_FOREST

@@ -32,6 +32,7 @@ cdef struct Forest:
     const int32_t* used  # the columns that are read, or NULL for all
     Py_ssize_t n_used
     bint is_large  # its nodes do not fit the cache
+    bint has_exact, has_later_orders, has_lone_leaves
 
 cdef struct Block:  # of rows
     float* tile

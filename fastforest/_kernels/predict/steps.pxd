@@ -156,8 +156,7 @@ cdef inline void take_round(
 
 
 cdef inline int descend(
-    const Walk* walk, const Block* block, const Tree* trees, Py_ssize_t n_trees, Lanes* lanes,
-    int n_steps,
+    const Walk* walk, const Block* block, const Tree* trees, Lanes* lanes, int n_steps
 ) except -1 nogil:
     """Finds the lanes' leaves. The first round has `n_steps`: none if a lane has arrived."""
     cdef const Splits* splits = &trees.splits
@@ -165,10 +164,10 @@ cdef inline int descend(
     cdef Step step
     cdef Py_ssize_t earlier, i
     step.walk, step.block, step.trees = walk, block, trees
-    step.has_exact = step.has_later_orders = arrivals.count = 0
-    for i in range(n_trees):
-        step.has_exact |= trees[i].splits.n_exact > 0
-        step.has_later_orders |= trees[i].splits.orders.lookup_at != NULL
+    step.has_exact, step.has_later_orders = walk.forest.has_exact, walk.forest.has_later_orders
+    if walk.together == 1:
+        step.has_exact, step.has_later_orders = splits.n_exact > 0, splits.orders.lookup_at != NULL
+    arrivals.count = 0
     while lanes.count:
         if n_steps and splits.column_bits:
             take_round(&step, <const CompactNode*>splits.nodes, lanes, n_steps)

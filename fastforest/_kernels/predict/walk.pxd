@@ -6,7 +6,7 @@ A large batch fills the lanes with rows of one tree, and a small one with many t
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memset
 
-from ..base.lanes cimport LANE_NUMBERS, LANES, all_ints, bit_length
+from ..base.lanes cimport LANE_NUMBERS, LANES, all_ints, bit_length, stay_scalar
 from ..base.memory cimport CACHE_LINE, Buffer, reserve
 from .arrivals cimport vector_at
 from .bitsets cimport Above, Bitset, find_exits, find_rows_above
@@ -63,18 +63,34 @@ cdef inline void start_lanes(
             links[row] |= leaf_link(IN_BAG) & -(in_bag[i >> 3] >> (i & 7) & 1)
 
 
+cdef inline void start_lone_row(const Tree* trees, Py_ssize_t n_trees, Lanes* lanes) noexcept nogil:
+    """As `start_lanes` for one row, without the set-up for each tree."""
+    cdef const Splits* splits
+    cdef Py_ssize_t index
+    for index in range(n_trees):
+        splits = &trees[index].splits
+        lanes.links[index] = root_link(splits.count, splits.root, splits.column_bits)
+        lanes.ids[index], lanes.splits[index] = index, splits.nodes
+        stay_scalar()
+    lanes.count = n_trees
+
+
 cdef inline int walk_from_roots(
     const Walk* walk, const Block* block, Py_ssize_t first, Py_ssize_t n_trees, Lanes* lanes
 ) except -1 nogil:
     cdef const Tree* trees = walk.forest.trees + first
     cdef Py_ssize_t index
-    cdef bint has_arrivals = walk.in_bag != NULL or walk.cells.starts != NULL
-    lanes.count = 0
-    for index in range(n_trees):
-        has_arrivals |= trees[index].splits.count == 0
-        start_lanes(walk, block, first + index, index << walk.row_bits, lanes)
+    cdef bint are_all_at_roots = walk.in_bag == NULL and walk.cells.starts == NULL
     cdef int n_steps = bit_length(trees.splits.count)  # few rows arrive sooner
-    descend(walk, block, trees, n_trees, lanes, 0 if has_arrivals else n_steps)
+    if walk.row_bits == 0 and walk.in_bag == NULL and not walk.forest.n_categories:
+        start_lone_row(trees, n_trees, lanes)
+    else:
+        lanes.count = 0
+        for index in range(n_trees):
+            start_lanes(walk, block, first + index, index << walk.row_bits, lanes)
+    if walk.forest.has_lone_leaves or not are_all_at_roots:
+        n_steps = 0
+    descend(walk, block, trees, lanes, n_steps)
     if walk.stop - walk.start == 1 and walk.output == SUMS and walk.in_bag == NULL:
         add_to_lone_row(walk, trees, n_trees, lanes.leaves)
         return 0
@@ -99,7 +115,7 @@ cdef inline int walk_from_top(
         start_lanes(walk, block, index, 0, lanes)
         for row in range(count):
             lanes.links[row] = top.exits[exits[row]]
-        descend(walk, block, tree, 1, lanes, 0)
+        descend(walk, block, tree, lanes, 0)
     write_outputs(walk, block, index, lanes.leaves)
     return 0
 
