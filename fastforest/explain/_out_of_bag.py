@@ -70,6 +70,8 @@ def read_fit_weights(
 
 def _shows_weights(fitted: FittedForest, forest: Forest, targets: np.ndarray) -> bool:
     """Whether rows were drawn or weighed unevenly in a way that their classes do not explain."""
+    if fitted.recipe.has_stages:  # newer than format 1, and its trees hold copies of rows
+        return False
     sampler, seed = forest.bags[-1]
     by_class = fitted.recipe.class_weight or draws_by_class(fitted.recipe.max_samples)
     if not by_class:

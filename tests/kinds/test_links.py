@@ -18,7 +18,7 @@ KINDS = ["numbers", "two", "three", "outputs", "calibrated", "calibrated two", "
 def table():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(200, 3)).astype(np.float32), columns=["a", "b", "noise"])
-    X["town"] = random.choice(["Ayr", "Bath", "Cork", "Diss"], 200)
+    X["town"] = random.choice(8 * ["Bath"] + [f"town {k}" for k in range(24)], 200)
     y = (3 * np.sign(X["a"]) + X["b"] + (X["town"] == "Bath")).to_numpy(float)
     X.loc[::9, "b"] = np.nan
     return X, y + random.normal(size=200) / 2
