@@ -31,7 +31,7 @@ EXPORTED = ("adult", "california", "diamonds", "letters", "spam")
 """Exports take time in proportion to the nodes, so the largest forests would show nothing new."""
 RATIOS = ("Smaller by", "Loads faster by")
 FILE_UNITS = {
-    **dict.fromkeys(["File", "For each leaf", "Pickle"], "bytes"),
+    **dict.fromkeys(["File", "Pickle"], "bytes"),
     **dict.fromkeys(["Save", "Load", "Load mapped", "Unpickle"], "seconds"),
     **dict.fromkeys(RATIOS, "ratio"),
 }
@@ -63,7 +63,6 @@ def measure_files(model: Any, rows: np.ndarray, folder: Path) -> dict[str, float
     size, pickle_size = ours.stat().st_size, theirs.stat().st_size
     return {
         "File": size,
-        "For each leaf": size / sum(tree.get_n_leaves() for tree in model.estimators_),
         "Pickle": pickle_size,
         "Smaller by": pickle_size / size,
         "Save": save,
