@@ -50,7 +50,7 @@ cdef class Router:
 
     def __cinit__(self, trees, n_codes, Py_ssize_t width):
         cdef Forest* forest = &self.forest
-        cdef Py_ssize_t index, n_nodes = 0, size = 0
+        cdef Py_ssize_t index, n_nodes = 0
         cdef OrderIndex lookups = None
         cdef Tree* view
         trees, columns, numbered = tuple(trees), np.flatnonzero(n_codes), number_categories(n_codes)
@@ -73,8 +73,8 @@ cdef class Router:
             forest.has_exact |= view.splits.n_exact > 0
             forest.has_later_orders |= view.splits.orders.lookup_at != NULL
             view.n_values = len(tree.values)
-            n_nodes, size = n_nodes + view.splits.count, size + split_bytes(view)
-        forest.n_used, forest.is_large = forest.n_columns, size > CACHED_FOREST
+            n_nodes, forest.size = n_nodes + view.splits.count, forest.size + split_bytes(view)
+        forest.n_used, forest.is_large = forest.n_columns, forest.size > CACHED_FOREST
         if n_nodes < forest.n_columns:
             features = [tree.nodes["feature"] & FEATURE_MASK for tree in trees]
             used = np.unique(np.concatenate([[0], columns, *features])).astype(np.int32)

@@ -31,6 +31,7 @@ cdef struct Forest:
     Py_ssize_t n_trees, n_columns, n_categories, width
     const int32_t* used  # the columns that are read, or NULL for all
     Py_ssize_t n_used
+    Py_ssize_t size  # of its nodes, in bytes
     bint is_large  # its nodes do not fit the cache
     bint has_exact, has_later_orders, has_lone_leaves
 

@@ -22,6 +22,7 @@ from .zeros cimport WORD_BITS, follow_zeros
 
 cdef enum:
     TREE_BYTES = 1 << 15  # of trees that meet the blocks together
+    WARMED_FOREST = 1 << 23  # bytes that one batch leaves in the last cache for the next
 
 cdef struct Scratch:
     Buffer tiles, blocks, exits, numbers, sets
@@ -125,6 +126,7 @@ cdef inline int walk_batch(Walk* walk, const Batch* batch, Lanes* lanes) except 
     cdef const Tree* trees = walk.forest.trees
     cdef Py_ssize_t start = batch.first_tree, together = walk.together, n_rows = 1 << walk.row_bits
     cdef Py_ssize_t stop, first, later, block, size
+    cdef bint is_warmed = batch.blocks.start > walk.start and walk.forest.size < WARMED_FOREST
     cdef bint reads_ahead
     while start < batch.stop_tree:
         stop, size = start, 0
@@ -136,7 +138,7 @@ cdef inline int walk_batch(Walk* walk, const Batch* batch, Lanes* lanes) except 
         reads_ahead = walk.forest.is_large and together == 1 and (
             size <= (stop - start) * batch.n_blocks * n_rows * CACHE_LINE
         )
-        walk.is_cold = walk.forest.is_large and not reads_ahead
+        walk.is_cold = walk.forest.is_large and not reads_ahead and not is_warmed
         for block in range(batch.n_blocks):
             first = start
             while first < stop:
