@@ -21,8 +21,9 @@ PATHS = {
     "no all pairs": {"all_pairs_limit": 0},
     "all pairs": {"all_pairs_limit": 400},
     "streamed": {"all_pairs_limit": 0, "key_budget": 0},
+    "subtracted": {"all_pairs_limit": 0, "subtracts": True},
 }
-SEARCHES = {"few_rows", "all_pairs", "histogram", "streamed", "sorted", "medians", "sparse"}
+SEARCHES = set(growth.PATHS)
 
 
 @contextmanager
@@ -182,7 +183,7 @@ def check_tree(
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", ["no all pairs", "all pairs", "streamed"])
 @pytest.mark.parametrize(
     ("criterion", "classes", "outputs"),
     [
@@ -202,7 +203,7 @@ def check_tree(
 def test_every_path_finds_the_best_gain(criterion, classes, outputs, path, weighting):
     tree, counters = check_tree(criterion, 260, 1, path, weighting, classes, outputs, max_depth=7)
     assert tree.node_count > 7
-    expected = "all_pairs" if path in ("usual", "all pairs") else "histogram"
+    expected = "all_pairs" if path == "all pairs" else "histogram"
     if path == "streamed" and criterion in ("gini", "squared_error"):
         expected = "streamed"
     assert path != "all pairs" or searches_in(counters) <= {"all_pairs", "sorted"}
@@ -213,11 +214,70 @@ def test_every_path_finds_the_best_gain(criterion, classes, outputs, path, weigh
         assert counters[expected]
 
 
-@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
-def test_small_nodes_without_gaps_take_their_shortcuts(criterion):
-    _, counters = check_tree(criterion, 300, 5, classes=4, missing=False)
+@pytest.mark.parametrize(("criterion", "outputs"), [("gini", 1), ("squared_error", 2)])
+def test_small_nodes_without_gaps_take_their_shortcuts(criterion, outputs):
+    _, counters = check_tree(criterion, 300, 5, classes=4, outputs=outputs, missing=False)
     assert searches_in(counters) == {"few_rows", "all_pairs", "histogram"}
     assert counters["two_row_nodes"] > 5
+
+
+@pytest.mark.parametrize("weighting", WEIGHTS)
+@pytest.mark.parametrize("min_samples_leaf", [1, 4])
+@pytest.mark.parametrize("missing", [False, True])
+def test_presorted_branches_find_the_best_gain(missing, min_samples_leaf, weighting):
+    tree, counters = check_tree(
+        "squared_error", 400, 7, "usual", weighting, missing=missing,
+        min_samples_leaf=min_samples_leaf,
+    )  # fmt: skip
+    assert tree.node_count > 60
+    assert counters["presorted_nodes"] > (0 if weighting == "wild" else 30)
+
+
+@pytest.mark.parametrize("weighting", ["bootstrap", "mild", "skewed"])
+@pytest.mark.parametrize("min_samples_leaf", [1, 9])
+def test_subtracted_histograms_find_the_best_gain(min_samples_leaf, weighting):
+    _, counters = check_tree(
+        "squared_error", 3_000, 8, "subtracted", weighting, max_depth=6,
+        min_samples_leaf=min_samples_leaf,
+    )  # fmt: skip
+    assert counters["subtracted"] > 10
+    assert counters["rescanned_rows"]
+
+
+@pytest.mark.parametrize("max_features", [1.0, 0.4])
+@pytest.mark.parametrize("scales", [(1, 1, 1), (1e12, 1e6, 1), (1e100, 1, 1e-100)])
+def test_inherited_sums_grow_the_tree_of_fresh_ones(scales, max_features):
+    """Each effect dwarfs the next, so a child's targets hardly differ on its parent's scale."""
+    random = np.random.default_rng(0)
+    X, signal = make_table(random, 6_000)
+    X = np.c_[X, random.integers(0, 3, (len(X), 3))]
+    y = scales[0] * X[:, 6] + scales[1] * (X[:, 7] > 0) + scales[2] * signal
+    model = fastforest.RandomForestRegressor(2, max_features=max_features, random_state=0)
+    # Unforced, small nodes that draw some of the features would be summed in floats.
+    with counted("usual" if max_features == 1 else "subtracted") as counters:
+        inherited = model.fit(X, y).apply(X)
+    assert counters["subtracted"] > 5
+    assert bool(counters["presorted_nodes"]) == (max_features == 1)
+    with counted("no all pairs") as counters:
+        assert_array_equal(model.fit(X, y).apply(X), inherited)
+    assert counters["subtracted"] == counters["presorted_nodes"] == 0
+
+
+@pytest.mark.parametrize("weighting", WEIGHTS)
+@pytest.mark.parametrize(
+    ("criterion", "classes", "outputs", "path"),
+    [
+        ("gini", 25, 2, "label_sets"),
+        ("entropy", 6, 3, "label_sets"),
+        ("gini", 3, 3, "many_targets"),
+        ("squared_error", 0, 7, "many_targets"),
+    ],
+)
+def test_several_outputs_find_the_best_gain(criterion, classes, outputs, path, weighting):
+    limits = {"min_samples_leaf": 2, "max_depth": 7}
+    _, counters = check_tree(criterion, 260, 9, "usual", weighting, classes, outputs, **limits)
+    assert counters[path]
+    assert searches_in(counters) <= {path, "sorted"}
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
@@ -239,7 +299,7 @@ def test_absolute_error_finds_the_best_gain(outputs, weighting):
         ("squared_error", 0, "skewed"),
     ],
 )
-@pytest.mark.parametrize("path", ["usual", "streamed"])
+@pytest.mark.parametrize("path", ["no all pairs", "streamed"])
 def test_large_nodes_find_cuts_inside_bins(criterion, classes, weighting, noise, path):
     tree, counters = check_tree(
         criterion, 12_000, 3, path, weighting, classes, 1, noise, max_depth=3
@@ -250,10 +310,12 @@ def test_large_nodes_find_cuts_inside_bins(criterion, classes, weighting, noise,
         assert counters["rescanned_rows"]
 
 
-@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
-def test_the_top_of_a_large_tree_is_streamed_unasked(criterion):
+@pytest.mark.parametrize(
+    ("criterion", "path"), [("gini", "streamed"), ("squared_error", "subtracted")]
+)
+def test_the_top_of_a_large_tree_takes_its_path_unasked(criterion, path):
     _, counters = check_tree(criterion, 220_000, 6, columns=8, max_depth=1)
-    assert searches_in(counters) == {"streamed"}
+    assert searches_in(counters) == {path}
     assert counters["rescanned_rows"]
 
 
@@ -282,7 +344,7 @@ def test_merged_rows_grow_the_tree_that_they_would_apart(kind, n_jobs):
     draws = np.bincount(model.estimators_samples_[1], minlength=len(y))
     with counted() as counters:
         apart = model.set_params(bootstrap=False).fit(X, y, draws).estimators_[1].tree_
-    assert counters["merged_rows"] == 0 < counters["histogram"]
+    assert counters["merged_rows"] == 0 < counters["histogram"] + counters["subtracted"]
     for name in ("feature", "threshold", "n_node_samples", "missing_go_to_left"):
         assert_array_equal(getattr(merged, name), getattr(apart, name))
     assert_allclose(merged.value, apart.value, atol=1e-12)
@@ -296,7 +358,7 @@ def test_merged_rows_grow_the_tree_that_they_would_apart(kind, n_jobs):
     path=st.sampled_from(list(PATHS)),
     weighting=st.sampled_from(list(WEIGHTS)),
     classes=st.integers(2, 30),
-    outputs=st.sampled_from([1, 1, 1, 2]),
+    outputs=st.sampled_from([1, 1, 1, 2, 6]),
     noise=st.sampled_from([0, 1, 30]),
     container=st.sampled_from([np.asarray, np.asarray, np.asfortranarray, sparse.csc_array]),
     missing=st.booleans(),

@@ -17,7 +17,7 @@ import numpy as np
 
 from fastforest._core.importance.loss_weights import class_shares, loss_weights
 from fastforest._core.importance.permutation import Permuter, draw_folds, standard_error
-from fastforest._core.training.encoded import kernel_targets
+from fastforest._core.trees.outputs import one_hot
 from fastforest._core.trees.statistics import split_features
 from fastforest._core.trees.tree import Tree
 from fastforest._kernels.analysis.permuting import add_rises, mean_products
@@ -47,7 +47,8 @@ def error_rises(permuter: Permuter, targets: np.ndarray, sample_weight: np.ndarr
     predicted = permuter.predictions()
     if outputs.of_classes:
         mean_target = class_shares(targets, weights, outputs)
-        targets = kernel_targets(targets, outputs)[0]
+        if len(outputs.sizes) > 1:
+            targets = one_hot(targets, outputs.sizes)
     else:
         _check_range(targets)
         centre = np.einsum("i,ij->j", weights, targets)  # so that no offset costs precision

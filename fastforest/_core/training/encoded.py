@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest._core.training.coding import code_table
-from fastforest._core.trees.outputs import Outputs, one_hot
+from fastforest._core.trees.outputs import Outputs, class_columns
 from fastforest._data import Values, sparse, take_rows
 from fastforest._kernels.encoding.ranks import Ranks
 
@@ -60,14 +60,14 @@ class EncodedData:
 
 
 def kernel_targets(targets: np.ndarray, outputs: Outputs) -> tuple[np.ndarray, float]:
-    """Labels for one output of classes, one-hot rows for several, or numbers; and their unit."""
+    """Labels, numbered through all outputs, or numbers; and their unit."""
     if not outputs.of_classes:
         exponent = math.frexp(max(targets.max(), -targets.min()))[1]
         excess = exponent - min(max(exponent, -SAFE_EXPONENT), SAFE_EXPONENT)
         return np.ldexp(targets, -excess) if excess else targets, math.ldexp(1, excess)
     if len(outputs.sizes) == 1:
         return targets, 1.0
-    return one_hot(targets, outputs.sizes), 1.0
+    return class_columns(targets, outputs.sizes).astype(np.int32), 1.0
 
 
 def kernel_weights(weights: np.ndarray | None) -> tuple[np.ndarray | None, float]:

@@ -180,13 +180,6 @@ static inline void transpose_pairs(const void *const *records, ints *words) {
 #endif
 }
 
-static inline ints permuted(ints v, ints order) {
-#if LANES == 8
-    return (ints)_mm256_permutevar8x32_epi32((x86_ints)v, (x86_ints)order);
-#else
-    return (ints){v[order[0]], v[order[1]], v[order[2]], v[order[3]]};
-#endif
-}
 
 #else /* Plain C, for MSVC. FASTFOREST_PLAIN_C lets other compilers check it. */
 
@@ -219,7 +212,6 @@ typedef struct { double entries[2]; } double_pair;
 #define advance_pointers(p, steps) (*(p) += (steps))
 #define transpose_records(records, words) memcpy(words, *(records), 16)
 #define transpose_pairs(records, words) memcpy(words, *(records), 8)
-#define permuted(v, order) (v)
 #define gather_words(base, indices, step, scale) word_at((base) + (size_t)*(indices) * (scale))
 #define larger_floats(a, b) if_greater(a, b, a, b)
 #define larger_doubles larger_floats

@@ -58,7 +58,6 @@ cdef extern from "lanes.h" nogil:
     # Each lane has a record of four words. Fills one vector with each word.
     void transpose_records(const void** records, ints* words)
     void transpose_pairs(const void** records, ints* words)  # the same for two words
-    ints permuted(ints, ints order)  # lane i takes lane order[i]
     ints word_from(ints low, ints high, int bit)  # the 32 bits that start at that bit of `low`
     void advance_pointers(const void* pointers, ints steps)  # each lane's, by so many elements
     ints widen_keys(const int32_t*)

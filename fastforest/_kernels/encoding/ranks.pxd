@@ -1,5 +1,5 @@
 from cpython.pythread cimport PyThread_type_lock
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from ..base.memory cimport Buffer
 from ..base.table cimport Cells, Table
@@ -24,6 +24,23 @@ cdef struct Entry:  # a stored cell of a sparse column or row
     uint32_t index
     int32_t key
 
+cdef struct BinnedColumn:
+    int32_t first_cell, n_bins
+    # Columns of few bins share a bundle, which has a cell for each combination of their bins.
+    int32_t bundle, stride
+
+cdef struct Bundle:
+    int32_t first_cell, n_cells
+
+cdef struct TableBins:  # bins.pxd fills it when a tree first needs it
+    PyThread_type_lock lock
+    Buffer column_memory, row_memory
+    BinnedColumn* columns
+    Bundle* bundles
+    int32_t* last_keys  # by cell
+    const uint16_t* cells_by_row  # for each bundle, where the row's cell starts; or NULL
+    int32_t n_bundles, n_cells
+
 cdef struct Coded:  # a table as keys
     const Cells* cells
     Feature* features
@@ -32,6 +49,7 @@ cdef struct Coded:  # a table as keys
     uint8_t* rows  # dense: every row's keys, packed bit to bit
     size_t row_bytes
     bint has_columns
+    TableBins* bins
     Entry* by_column  # sparse: sorted by key within a column; starts are in `cells`
     Entry* by_row
     int64_t* row_starts
@@ -54,6 +72,7 @@ cdef class SharedDuplicates:
 cdef class Ranks:
     cdef Coded coded
     cdef Storage storage
+    cdef TableBins bins
     cdef Table table
     cdef bint random_cuts
     cdef object duplicates  # a `SharedDuplicates` by the id of its targets, while a builder has it

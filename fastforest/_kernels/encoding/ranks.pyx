@@ -41,9 +41,7 @@ cdef class SharedDuplicates:
     """Lets all the builders that have the same ranks and targets number identical rows once."""
 
     def __cinit__(self, targets):
-        self.targets, self.found.lock = targets, PyThread_allocate_lock()
-        if self.found.lock == NULL:
-            raise MemoryError()
+        self.targets, self.found.lock = targets, new_lock()
 
     def __dealloc__(self):
         release(&self.found.memory)
@@ -67,7 +65,7 @@ cdef class Ranks:
         coded.features = <Feature*>reserve_zeros(
             &self.storage.features, n_columns * sizeof(Feature)
         )
-        coded.cells = &table.cells
+        coded.cells, coded.bins, self.bins.lock = &table.cells, &self.bins, new_lock()
         coded.n_rows, coded.n_features = table.shape
         coded.has_columns = table.cells.starts == NULL
         for index in range(n_columns):
@@ -87,6 +85,10 @@ cdef class Ranks:
             free(self.coded.features[index].column)
             free(self.coded.features[index].values)
         release_all(&self.storage, sizeof(Storage))
+        release(&self.bins.column_memory)
+        release(&self.bins.row_memory)
+        if self.bins.lock != NULL:
+            PyThread_free_lock(self.bins.lock)
 
     def code_columns(
         self, Py_ssize_t start, Py_ssize_t stop, RankingScratch room not None,
@@ -160,6 +162,13 @@ cdef class Ranks:
                     entry = coded.by_column[at]
                     coded.by_row[ends[entry.index]] = Entry(index, entry.key)
                     ends[entry.index] += 1
+
+
+cdef PyThread_type_lock new_lock() except NULL:
+    cdef PyThread_type_lock lock = PyThread_allocate_lock()
+    if lock == NULL:
+        raise MemoryError()
+    return lock
 
 
 cdef int check_range(Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size) except -1:

@@ -28,7 +28,11 @@ cdef enum:
 cdef inline void prefetch_values(const Coded* coded, const Split* split) noexcept nogil:
     cdef const Feature* feature = &coded.features[split.feature & FEATURE_MASK]
     cdef Column column
-    if not feature.keys_give_values and split.below != NONE:
+    if split.below == NONE:
+        return
+    if feature.keys_give_values:
+        prefetch(feature.values + split.below)
+    else:
         column = column_at(coded.cells, split.feature & FEATURE_MASK)
         prefetch(column.data + split.below * column.stride)
         prefetch(column.data + split.above * column.stride)

@@ -2,10 +2,10 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from ..base.hashing cimport substream
 from ..base.memory cimport Buffer, extend, reserve, reserve_zeros
 from ..base.nodes cimport FEATURE_MASK
 from ..categories.ordering cimport revise_orders
+from ..node.feature_draws cimport child_seed
 from ..node.state cimport NONE, Problem, Range, Row, Task, TreeState, Workspace
 from ..node.statistics cimport summarize
 from ..relabel.limits cimport list_amounts
@@ -13,6 +13,7 @@ from ..relabel.relabeler cimport relabel
 from ..split.splitter cimport find_best_cut
 from .leaves cimport fill_values, weight_of_rows
 from .partition cimport Split, apply_best_cut
+from .presorted cimport grow_presorted, is_presorted
 
 cdef struct Proposal:  # a split, and the two nodes that it makes
     double gain
@@ -25,7 +26,7 @@ cdef inline int attach(Workspace* work, const TreeState* tree) except -1 nogil:
     cdef const Problem* problem = work.problem
     cdef size_t n_features = problem.coded.n_features, width = problem.width
     cdef size_t size = problem.rules.max_features_per_tree * sizeof(int32_t)
-    work.tree = tree
+    work.tree, work.n_kept = tree, 0
     work.features = <int32_t*>reserve(&work.buffers.features, 2 * size)
     work.swaps = work.features + problem.rules.max_features_per_tree
     memcpy(work.features, tree.features, size)
@@ -33,9 +34,10 @@ cdef inline int attach(Workspace* work, const TreeState* tree) except -1 nogil:
     if problem.coded.by_row != NULL:
         work.heads = <int32_t*>reserve_zeros(&work.buffers.heads, n_features * sizeof(int32_t))
     work.buffers.links.used = work.buffers.tasks.used = work.buffers.splits.used = 0
-    work.node.totals = <double*>reserve(&work.buffers.sums, 3 * width * sizeof(double))
+    work.node.totals = <double*>reserve_zeros(&work.buffers.sums, 4 * width * sizeof(double))
     work.node.origins = work.node.totals + width
     work.node.centres = work.node.origins + width
+    work.node.class_weights = work.node.centres + width
     work.node.class_stops = <int32_t*>reserve(&work.buffers.classes, 2 * width * sizeof(int32_t))
     work.node.sum_of_label = work.node.class_stops + width
     work.node.has_labels = problem.labels != NULL
@@ -62,7 +64,7 @@ cdef inline void divide_task(
         children[side] = task[0]
         children[side].depth += 1
         children[side].parent = split.position
-        children[side].seed = substream(~task.seed, -1 - side)
+        children[side].seed = child_seed(task.seed, side)
     children[0].stop = children[1].start = split.position
     if problem.monotonic != NULL and split.above != NONE:
         direction = problem.monotonic[split.feature & FEATURE_MASK]
@@ -86,7 +88,7 @@ cdef inline int find_middle(Workspace* work, const Task* task, Split* split) exc
 
 
 cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) except -1 nogil:
-    """Searches a node and partitions its rows. Returns False if it is to be a leaf."""
+    """Searches a node and partitions its rows. Returns False if no more is to be done below it."""
     cdef int32_t tested_size = task.tested_size
     if work.problem.relabeler != NULL:
         relabel(work, task.start, task.stop)
@@ -95,6 +97,9 @@ cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) e
         ):
             return False
     if not summarize(work, task):
+        return False
+    if is_presorted(work, task):
+        grow_presorted(work, task)
         return False
     if work.tree.n_revisable:
         tested_size = revise_orders(work, tested_size)
@@ -117,13 +122,16 @@ cdef inline int grow_depth_first(Workspace* work, Task task, bint once) except -
     """Grows the branch under `task`; or, `once`, leaves its children in the `tasks` buffer."""
     cdef Buffer* stack = &work.buffers.tasks
     cdef Proposal proposal
-    cdef int side
+    cdef int side, larger, turn
     if not may_split(work, &task):
         return 0
     while True:
         if propose(work, &task, &proposal):
             (<Split*>extend(&work.buffers.splits, sizeof(Split)))[0] = proposal.split
-            for side in range(1, -1, -1):
+            # The smaller child goes first, as the other's histograms may need its own.
+            larger = 2 * proposal.split.position < task.start + task.stop
+            for turn in range(2):
+                side = larger ^ turn
                 (<Task*>extend(stack, sizeof(Task)))[0] = proposal.children[side]
                 stack.used -= sizeof(Task) * (not may_split(work, &proposal.children[side]))
         if once or stack.used == 0:

@@ -1,5 +1,5 @@
 """The tree builder that Python calls. It is compiled once for each instruction set."""
-from libc.stdint cimport int8_t, int32_t
+from libc.stdint cimport INT32_MAX, int8_t, int32_t
 from libc.string cimport memcpy
 
 from ..base.arrays cimport Cancel, address, optional_address, take_array
@@ -9,10 +9,12 @@ from ..node.state cimport (
     SQUARED, Buffers, Problem, Relabeler, Rules, Task, TreeArrays, TreeState, Workspace,
 )
 from ..split.splitter cimport KEY_BUDGET
+from ..split.subtraction cimport subtracted_rows
 from .assembly cimport assemble
 from .builder cimport attach, grow_best_first, grow_depth_first
 from .duplicates cimport MIN_ROWS
 from .partition cimport Split
+from .presorted cimport presorted_limit
 from .start cimport Bag, root_task, start_tree
 
 import numpy as np
@@ -20,7 +22,10 @@ import numpy as np
 from ..base.formats import EXACT_THRESHOLD, NODE, ORDER, RELABELERS
 
 cdef object INT32 = np.dtype(np.int32), FLOAT64 = np.dtype(np.float64)
-PATHS = "few_rows", "all_pairs", "histogram", "streamed", "sorted", "medians", "sparse"
+PATHS = (
+    "few_rows", "all_pairs", "histogram", "streamed", "subtracted", "sorted", "label_sets",
+    "many_targets", "medians", "sparse",
+)
 
 cdef struct TreeJob:  # a bag, and the tree that it gave
     Bag bag
@@ -31,7 +36,8 @@ cdef struct TreeJob:  # a bag, and the tree that it gave
 cdef class TreeBuilder:
     """Grows one tree after another. Each thread has its own.
 
-    `targets` is int32 labels below `width`, or float64 rows x `width`.
+    `targets` is int32 rows x outputs of labels, numbered through all outputs and below `width`, or
+    float64 rows x `width`.
 
     `relabeler` is None or (name, data, min_group_rows): a key of `RELABELERS`, its float64 rows x
     columns, and the least rows of group 0 and of group 1 in a child. The relabeler then decides the
@@ -43,7 +49,7 @@ cdef class TreeBuilder:
     cdef Workspace work
     cdef TreeState tree
     cdef SharedDuplicates duplicates
-    cdef object kept, kept_bag
+    cdef object kept, kept_bag, output_of
 
     def __cinit__(
         self, Ranks ranks not None, targets, int32_t width, Rules rules, monotonic,
@@ -58,7 +64,9 @@ cdef class TreeBuilder:
         problem.coded, problem.rules, problem.width = &ranks.coded, rules, width
         problem.keeps_impurity, problem.cancelled = keeps_impurity, &cancel.requested
         problem.monotonic = <const int8_t*>optional_address(monotonic, np.int8, n_features)
-        if targets.dtype == INT32:
+        if targets.dtype == INT32 and targets.size > n_rows:
+            self.set_label_sets(targets)
+        elif targets.dtype == INT32:
             problem.labels = <const int32_t*>address(targets, INT32, n_rows)
         else:
             problem.targets = <const double*>address(targets, FLOAT64, n_rows * width)
@@ -83,16 +91,30 @@ cdef class TreeBuilder:
             rules.min_weight_fraction_leaf or rules.min_gain or rules.max_leaf_nodes
             or rules.positive_sums or monotonic is not None or relabeler is not None
         )
+        problem.subtracted_rows = subtracted_rows(problem)
+        problem.presorted_limit = presorted_limit(problem)
 
     def __dealloc__(self):
         release_all(&self.work.buffers, sizeof(Buffers))
+
+    cdef int set_label_sets(self, labels) except -1:
+        cdef Problem* problem = &self.problem
+        problem.n_outputs = labels.shape[1]
+        problem.label_sets = <const int32_t*>address(
+            labels, INT32, <Py_ssize_t>problem.coded.n_rows * problem.n_outputs
+        )
+        # A class that no row has may go to any output.
+        outputs = np.searchsorted(labels.max(axis=0), np.arange(problem.width))
+        self.output_of = np.minimum(outputs, problem.n_outputs - 1).astype(INT32)
+        problem.output_of = <const int32_t*>address(self.output_of, INT32, problem.width)
+        return 0
 
     cdef int set_relabeler(self, name, data, min_group_rows) except -1:
         cdef Problem* problem = &self.problem
         cdef Relabeler* relabeler = &self.relabeler
         if name not in RELABELERS:
             raise ValueError(f"there is no relabeler {name!r}, only {', '.join(RELABELERS)}")
-        if problem.labels or problem.width != 1 or problem.rules.criterion != SQUARED or (
+        if problem.targets == NULL or problem.width != 1 or problem.rules.criterion != SQUARED or (
             problem.monotonic or problem.rules.positive_sums
         ):
             raise ValueError("a relabeler needs one number a row, and unconstrained squared error")
@@ -107,9 +129,21 @@ cdef class TreeBuilder:
         problem.clamps_keys = max(min_group_rows) > 0 or relabeler.min_weight_fraction > 0
         return 0
 
-    def force_paths(self, int32_t all_pairs_limit=-1, int32_t key_budget=KEY_BUDGET):
-        """Lets a test send small nodes down the paths of large ones, and the reverse."""
-        self.problem.all_pairs_limit, self.problem.key_budget = all_pairs_limit, key_budget
+    def force_paths(
+        self, int32_t all_pairs_limit=-1, int32_t key_budget=KEY_BUDGET, bint subtracts=False
+    ):
+        """Lets a test send small nodes down the paths of large ones, and the reverse.
+
+        A limit for all pairs also shuts the paths for presorted branches and for several outputs,
+        and the one that subtracts histograms unless it is asked for.
+        """
+        cdef Problem* problem = &self.problem
+        problem.all_pairs_limit, problem.key_budget = all_pairs_limit, key_budget
+        if all_pairs_limit >= 0:
+            problem.presorted_limit = 0
+            problem.subtracted_rows = (
+                0 if subtracts and problem.subtracted_rows < INT32_MAX else INT32_MAX
+            )
 
     def counters(self):
         """The nodes that this builder has searched by each path, and its other `Counters`."""

@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from ..base.sorting cimport index_of
 from ..node.state cimport ABSOLUTE, SQUARED, Row, Workspace, target_of, weight_of
+from ..node.statistics cimport total_label_sets
 from ..split.absolute cimport sort_by_target
 
 
@@ -32,11 +33,22 @@ cdef inline int fill_values(
     """Class shares, or each output's mean or median."""
     cdef Py_ssize_t i
     cdef int index, width = work.problem.width
+    cdef unsigned label
     cdef double origin, total, step
     if work.node.has_labels:
         memset(values, 0, width * sizeof(double))
-        for i in range(count):
-            values[rows[i].tag] += rows[i].value
+        i = 0
+        while i < count:  # by runs of one class, whose additions need not go through memory
+            label, total = rows[i].tag, 0
+            while i < count and rows[i].tag == label:
+                total += rows[i].value
+                i += 1
+            values[label] += total
+        for index in range(width):
+            values[index] /= weight
+        return 0
+    if work.problem.label_sets != NULL:
+        total_label_sets(work, rows, count, values)
         for index in range(width):
             values[index] /= weight
         return 0

@@ -7,7 +7,7 @@ from ..base.hashing cimport next_below, substream
 from ..base.lanes cimport BATCH, stay_scalar
 from ..base.memory cimport reserve, reserve_zeros
 from ..categories.ordering cimport draw_first_orders
-from ..node.state cimport Problem, Row, Task, TreeState, Workspace, drawn_weight
+from ..node.state cimport Problem, Row, Task, TreeState, Workspace, drawn_weight, stored_target
 from ..relabel.relabeler cimport start_relabeling
 from .duplicates cimport merge_duplicates
 
@@ -21,13 +21,11 @@ cdef struct Bag:
 
 cdef inline double place_targets(const Problem* problem, Bag bag, Row* rows) noexcept nogil:
     """Fills the rows with their draws and targets, and returns their total weight."""
-    cdef const double* targets = problem.targets
-    cdef size_t width = problem.width
     cdef Py_ssize_t i
     cdef double total = 0
     cdef Row row
     for i in range(bag.n_rows):
-        rows[i] = row = Row(bag.ids[i], bag.draws[i], targets[bag.ids[i] * width])
+        rows[i] = row = Row(bag.ids[i], bag.draws[i], stored_target(problem, bag.ids[i], 0))
         total += drawn_weight(bag.weights, &row)
         stay_scalar()
     return total

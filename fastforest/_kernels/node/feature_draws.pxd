@@ -1,7 +1,7 @@
 """Draws a node's features. They depend on its seed alone, not on the order nodes are grown in."""
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
-from ..base.hashing cimport next_below
+from ..base.hashing cimport next_below, substream
 from .state cimport Range, Workspace
 
 cdef enum:
@@ -13,6 +13,10 @@ cdef struct Draws:
     int32_t first, count  # the draws before this batch, and up to its end
     int32_t features[MAX_BATCH]
     uint32_t live  # a bit for each feature of the batch that is not known to be constant
+
+
+cdef inline uint64_t child_seed(uint64_t seed, int side) noexcept nogil:
+    return substream(~seed, -1 - side)
 
 
 cdef inline void open_draws(const Workspace* work, Draws* draws) noexcept nogil:

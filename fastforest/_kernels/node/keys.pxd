@@ -24,7 +24,7 @@ cdef inline void open_candidate(Candidate* candidate, int32_t feature, int32_t d
     candidate.feature, candidate.order = feature, 2 * draw
     open_range(candidate)
     candidate.missing_key = candidate.cut = NONE
-    candidate.missing_left = False
+    candidate.missing_left, candidate.edge_keys = False, NULL
 
 
 cdef inline void widen_range(Candidate* candidate, ints low, ints high) noexcept nogil:

@@ -11,7 +11,8 @@ cdef enum Criterion:
     ABSOLUTE
 
 cdef enum Path:  # ways to search a node; `choose_path` in split/splitter.pxd picks one
-    FEW_ROWS, ALL_PAIRS, HISTOGRAM, STREAMED, SORTED, MEDIANS, SPARSE, N_PATHS
+    FEW_ROWS, ALL_PAIRS, HISTOGRAM, STREAMED, SUBTRACTED, SORTED, LABEL_SETS, MANY_TARGETS
+    MEDIANS, SPARSE, N_PATHS
 
 cdef struct Rules:  # the parameters of growth, which Python passes as a mapping
     Criterion criterion
@@ -36,9 +37,12 @@ cdef struct Problem:  # one for a fit
     const Coded* coded
     Rules rules
     const int8_t* monotonic  # a direction for each feature, or NULL
-    const int32_t* labels  # one output of classes; otherwise NULL, and `targets` is set
-    const double* targets
-    int32_t width  # classes, or columns of `targets`
+    const int32_t* labels  # one output of classes; otherwise NULL, and the rows have targets
+    const double* targets  # rows x `width`; NULL if they are the one-hot form of `label_sets`
+    const int32_t* label_sets  # rows x `n_outputs` of classes, numbered through all outputs
+    const int32_t* output_of  # each of those classes
+    int32_t n_outputs
+    int32_t width  # classes, or targets
     bint keeps_impurity  # class impurities follow from the values, so they are not kept
     bint has_missing  # in any column
     bint has_plain_keys  # dense, with no missing values and no random cuts
@@ -46,6 +50,8 @@ cdef struct Problem:  # one for a fit
     const Relabeler* relabeler  # or NULL
     bint clamps_keys  # to the limits of relabel/limits.pxd
     Duplicates* duplicates  # NULL if identical rows may not be merged
+    int32_t subtracted_rows  # the fewest rows of a node that split/subtraction.pxd serves
+    int32_t presorted_limit  # the most rows of a node whose branch grow/presorted.pxd grows
     int32_t all_pairs_limit, key_budget  # these choose among the paths; see split/splitter.pxd
     const int32_t* cancelled
 
@@ -107,6 +113,7 @@ cdef struct NodeStats:  # the node being searched
     int32_t n_cuts  # cuts that could be the best: one a row, or fewer among classes
     double* origins  # a target is summed as (y - origin) * scale - centre
     double* centres
+    double* class_weights  # with label sets: room for each class's weight, left as zeros
     double scale
     double reach_squared  # reach: the furthest that a row's scored terms lie from the means
     double gain_unit  # turns a score into the drop in weighted impurity
@@ -132,12 +139,22 @@ cdef struct Candidate:  # a candidate feature: one that was drawn, with its miss
     int32_t base, shift, n_bins  # histogram: bin = (key - base) >> shift
     int32_t lone_bin, common_bin  # the bin of a single key, and a guess at the fullest bin
     int32_t first_cell, first_edge
+    const int32_t* edge_keys  # on the table's bins, the last key left of each edge; or NULL
 
 cdef struct BestCut:
     Candidate candidate
     int32_t key  # rows at or below it go left
     double gain
     double floor, ceiling  # gains between them tie with this one
+
+cdef enum:
+    MAX_KEPT = 12
+
+cdef struct KeptCells:  # the histograms of a range of rows
+    double* cells
+    int32_t start, stop
+    double centre, scale  # a target is summed as (y - centre) * scale
+    double first_weight  # before any rows were taken out
 
 cdef struct TreeArrays:  # the arrays of a finished tree
     Buffer nodes, exact, orders, levels, labels, values, weights, counts, impurities, steps
@@ -151,17 +168,22 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
     # These last while the thread grows one tree, or one branch of it.
     Buffer features, constant_in, sums, classes, heads, tasks, splits  # grow/builder
     Buffer drawn_orders  # categories/ordering
+    Buffer kept_cells  # split/subtraction
     Buffer links  # split/sparse
+    Buffer logarithms  # split/label_sets
     Buffer jobs  # grow/growth
     Buffer retraced  # grow/assembly
     TreeArrays finished  # grow/assembly, and categories/recording for the orders
     # These last for one node at most.
     Buffer amounts  # relabel/limits
+    Buffer presorted, list_gains  # split/sorted_lists; these last for the node's whole branch
     Buffer cut_vectors, pair_sums  # split/all_pairs
     Buffer cells, edges  # split/histogram
     Buffer terms  # split/filling
     Buffer bin_rows  # split/bounds
     Buffer scan, checkpoints  # split/scan
+    Buffer deviations  # split/many_targets
+    Buffer purities  # split/label_sets
     Buffer sorted_targets, sides  # split/absolute
     RankScratch ranking  # split/random_cuts
     Buffer level_items, new_places  # categories/ordering
@@ -173,7 +195,7 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
 
 cdef struct Counters:  # of what a thread has done, so that tests can tell which code ran
     int64_t nodes[<int>N_PATHS]  # searched by each path
-    int64_t two_row_nodes, rescanned_rows, merged_rows
+    int64_t presorted_nodes, two_row_nodes, rescanned_rows, merged_rows
 
 cdef struct Workspace:  # one for a thread
     const Problem* problem
@@ -187,7 +209,10 @@ cdef struct Workspace:  # one for a thread
     bint listed_by_rows  # sparse: see `list_node`
     double* node_values  # random cuts: each key's value after `rank_if_coarse`; or NULL
     void* sorted_targets  # absolute error: the rows in target order
+    double* deviations  # see `list_deviations`
     double* amounts  # see `list_amounts` in relabel/limits.pxd
+    KeptCells kept[MAX_KEPT]
+    int32_t n_kept
     Counters counters
     Buffers buffers
 
@@ -224,8 +249,18 @@ cdef inline double drawn_weight(const double* weights, const Row* row) noexcept 
     return <int32_t>row.tag if weights == NULL else <int32_t>row.tag * weights[row.id]
 
 
+cdef inline const int32_t* labels_of(const Problem* problem, size_t row) noexcept nogil:
+    return problem.label_sets + row * problem.n_outputs
+
+
+cdef inline double stored_target(const Problem* problem, size_t row, int output) noexcept nogil:
+    if problem.targets != NULL:
+        return problem.targets[row * problem.width + output]
+    return <int>(labels_of(problem, row)[problem.output_of[output]] == output)
+
+
 cdef inline double target_of(const Problem* problem, const Row* row, int output) noexcept nogil:
-    return row.value if output == 0 else problem.targets[<size_t>row.id * problem.width + output]
+    return row.value if output == 0 else stored_target(problem, row.id, output)
 
 
 cdef inline double deviation(const Workspace* work, const Row* row, int output) noexcept nogil:

@@ -1,11 +1,15 @@
 """What a node's search needs to know first: its totals, its limits, and the precision to use."""
 from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memcmp, memset
 
-from ..base.lanes cimport Off, On, stay_scalar, switch
+from ..base.lanes cimport (
+    WIDE_LANES, all_doubles, bits_of, double_pair, doubles, firsts_of, from_bits, lane, larger,
+    largest, seconds_of, stay_scalar,
+)
 from .state cimport (
     ABSOLUTE, DEVIANCE, SQUARED, NodeStats, Problem, Range, Row, Task, Workspace, drawn_weight,
-    target_of,
+    labels_of, target_of, weight_of,
 )
 
 cdef enum:
@@ -32,6 +36,9 @@ cdef inline bint summarize(Workspace* work, const Task* task) noexcept nogil:
         return True
     if node.has_labels:
         total_classes(node)
+    elif work.problem.label_sets != NULL:
+        if not centre_label_sets(work):
+            return False
     elif not total_targets(work):
         return False
     set_limits(work, task)
@@ -87,30 +94,66 @@ cdef inline void total_classes(NodeStats* node) noexcept nogil:
         node.reach_squared = 1 if node.n_scored == 1 else 2
 
 
-cdef inline double total_first_target(
-    NodeStats* node, const double* weights, const switch* weighted
-) noexcept nogil:
-    """Returns the furthest that a target lies from the origin."""
+cdef inline doubles draws_of(const Row* rows) noexcept nogil:
+    """A vector of rows' tags. Under the exponent of 2**52, an integer is its own mantissa."""
+    cdef doubles big = all_doubles(4503599627370496.0)
+    return from_bits(bits_of(firsts_of(<const double_pair*>rows)) >> 32 | bits_of(big)) - big
+
+
+cdef inline double total_first_target(NodeStats* node, const double* weights) noexcept nogil:
+    """Returns the furthest that a target lies from the origin. All builds keep four sums."""
     cdef const Row* rows = node.rows
-    cdef double origin = node.origins[0], total = 0, first = 0, spread = 0
-    cdef double weight[2]
-    cdef double step[2]
-    cdef Py_ssize_t i = node.size % 2, half, draws = i * rows.tag
-    if switch is On:
-        total = draws * weights[rows.id]
-    while i < node.size:  # two rows at a time; an odd first row is the origin, and adds 0
-        for half in range(2):
-            weight[half], step[half] = <int32_t>rows[i + half].tag, rows[i + half].value - origin
-            if switch is On:
-                weight[half] *= weights[rows[i + half].id]
-            draws += rows[i + half].tag
-        total += weight[0] + weight[1]
-        first += weight[0] * step[0] + weight[1] * step[1]
-        spread = max(spread, max(abs(step[0]), abs(step[1])))
+    cdef doubles totals[4]
+    cdef doubles firsts[4]
+    cdef doubles zero = all_doubles(0), spreads = zero, draws, steps
+    cdef double origin = node.origins[0], total = 0, first = 0, spread = 0, weight, step
+    cdef Py_ssize_t i = 0, part
+    if weights == NULL and node.size >= 8:
+        for part in range(4 // WIDE_LANES):
+            totals[part] = firsts[part] = zero
+        while i + 4 <= node.size:
+            for part in range(4 // WIDE_LANES):
+                draws = draws_of(rows + i)
+                steps = seconds_of(<const double_pair*>(rows + i)) - all_doubles(origin)
+                totals[part] += draws
+                firsts[part] += draws * steps
+                spreads = larger(spreads, larger(steps, zero - steps))
+                i += WIDE_LANES
+        total = (lane(totals, 0) + lane(totals, 1)) + (lane(totals, 2) + lane(totals, 3))
+        first = (lane(firsts, 0) + lane(firsts, 1)) + (lane(firsts, 2) + lane(firsts, 3))
+        spread = largest(spreads)
+    for i in range(i, node.size):
+        weight, step = drawn_weight(weights, &rows[i]), rows[i].value - origin
+        total += weight
+        first += weight * step
+        spread = max(spread, abs(step))
         stay_scalar()
-        i += 2
-    node.weight, node.totals[0] = total if switch is On else draws, first
+    node.weight, node.totals[0] = total, first
     return spread
+
+
+cdef inline double total_other_targets(const Workspace* work) noexcept nogil:
+    """As `total_first_target`, for the rest."""
+    cdef const NodeStats* node = &work.node
+    cdef const double* targets
+    cdef double* totals = node.totals
+    cdef doubles zero = all_doubles(0), spreads = zero, steps
+    cdef double spread = 0, weight, step
+    cdef Py_ssize_t width = work.problem.width, i, at
+    for i in range(node.size):
+        targets = work.problem.targets + node.rows[i].id * width
+        weight, at = weight_of(work, &node.rows[i]), 1
+        while at + WIDE_LANES <= width:
+            steps = (<const doubles*>(targets + at))[0] - (<const doubles*>(node.origins + at))[0]
+            (<doubles*>(totals + at))[0] += all_doubles(weight) * steps
+            spreads = larger(spreads, larger(steps, zero - steps))
+            at += WIDE_LANES
+        for at in range(at, width):
+            step = targets[at] - node.origins[at]
+            totals[at] += weight * step
+            spread = max(spread, abs(step))
+            stay_scalar()
+    return max(spread, largest(spreads))
 
 
 cdef inline bint total_targets(Workspace* work) noexcept nogil:
@@ -119,24 +162,15 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
     cdef const Problem* problem = work.problem
     cdef const double* weights = work.tree.weights
     cdef const Row* rows = node.rows
-    cdef double origin = rows[0].value, weight, step, spread
-    cdef Py_ssize_t i
+    cdef double origin = rows[0].value, spread
     cdef int output
     node.origins[0] = origin
     for output in range(1, problem.width):
         node.origins[output], node.totals[output] = target_of(problem, rows, output), 0
-    if weights == NULL:
-        spread = total_first_target(node, weights, <const Off*>NULL)
-    else:
-        spread = total_first_target(node, weights, <const On*>NULL)
+    spread = total_first_target(node, weights)
     cdef double total = node.weight
     if problem.width > 1:
-        for i in range(node.size):
-            weight = drawn_weight(weights, &rows[i])
-            for output in range(1, problem.width):
-                step = target_of(problem, &rows[i], output) - node.origins[output]
-                node.totals[output] += weight * step
-                spread = max(spread, abs(step))
+        spread = max(spread, total_other_targets(work))
     node.n_sums = node.n_scored = problem.width
     if spread == 0 or total == 0:
         return False
@@ -154,6 +188,45 @@ cdef inline bint total_targets(Workspace* work) noexcept nogil:
         node.centres[output] = node.totals[output] * node.scale / total
         node.totals[output] = 0
         node.reach_squared += (1 + abs(node.centres[output])) ** 2
+    return True
+
+
+cdef inline double total_label_sets(
+    const Workspace* work, const Row* rows, Py_ssize_t count, double* totals
+) noexcept nogil:
+    """Fills each class's weight, and returns that of the rows."""
+    cdef const int32_t* labels
+    cdef double total = 0, weight
+    cdef Py_ssize_t i, output
+    memset(totals, 0, work.problem.width * sizeof(double))
+    for i in range(count):
+        labels, weight = labels_of(work.problem, rows[i].id), weight_of(work, &rows[i])
+        total += weight
+        for output in range(work.problem.n_outputs):
+            totals[labels[output]] += weight
+    return total
+
+
+cdef inline bint centre_label_sets(Workspace* work) noexcept nogil:
+    """`total_targets` for one-hot targets, without a pass over all of them for each row."""
+    cdef NodeStats* node = &work.node
+    cdef const int32_t* first = labels_of(work.problem, node.rows.id)
+    cdef size_t size = work.problem.n_outputs * sizeof(int32_t)
+    cdef Py_ssize_t i = 1
+    while i < node.size and not memcmp(first, labels_of(work.problem, node.rows[i].id), size):
+        i += 1
+    if i == node.size:
+        return False
+    node.weight = total_label_sets(work, node.rows, node.size, node.totals)
+    node.n_sums = node.n_scored = work.problem.width
+    node.scale = node.gain_unit = 1
+    if node.criterion == SQUARED:
+        node.gain_unit, node.reach_squared = 1 / node.weight, 2 * work.problem.n_outputs
+        memset(node.origins, 0, node.n_sums * sizeof(double))
+        for i in range(work.problem.n_outputs):  # so that a class that all rows have adds no error
+            node.origins[first[i]] = 1
+        for i in range(node.n_sums):
+            node.centres[i], node.totals[i] = node.totals[i] / node.weight - node.origins[i], 0
     return True
 
 

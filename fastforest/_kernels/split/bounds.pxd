@@ -9,8 +9,8 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from ..base.lanes cimport (
-    LANES, WIDE_LANES, all_doubles, all_ints, at_least, doubles, ints, ints_at_least, lane, larger,
-    lowest_bit, smaller,
+    LANE_NUMBERS, LANES, PADDING, WIDE_LANES, all_doubles, all_ints, at_least, count_bits, doubles,
+    ints, ints_at_least, lane, larger, lowest_bit, smaller, square_roots, stay_scalar, store_kept,
 )
 from ..base.memory cimport extend
 from ..base.sorting cimport item, key_of, sort_items
@@ -34,7 +34,7 @@ cdef inline doubles bound_imbalance(
     const NodeStats* node, const Histograms* bins, const double* edges
 ) noexcept nogil:
     """For a vector of bins, the most that the squared imbalances can add up to inside each."""
-    cdef doubles weight = all_doubles(node.weight), bound = all_doubles(0)
+    cdef doubles weight = all_doubles(node.weight), zero = all_doubles(0), bound = zero
     cdef doubles before = vector_at(edges), after = vector_at(edges + 1)
     cdef doubles total, first, last, rise, peak
     cdef const double* sums = edges + SUMS * bins.stride
@@ -45,7 +45,11 @@ cdef inline doubles bound_imbalance(
         if node.has_labels:
             rise = (last - first) * (weight - total)
         else:
-            rise = (vector_at(sums + bins.stride + 1) - vector_at(sums + bins.stride)) * weight
+            rise = vector_at(sums + bins.stride + 1) - vector_at(sums + bins.stride)
+            if bins.squares_error:  # the sum of w|y| is at most sqrt(sum of w * sum of w y**2)
+                rise = larger((after - before) * (rise + all_doubles(bins.squares_error)), zero)
+                rise = (last - first + square_roots(rise)) * all_doubles(0.5)
+            rise *= weight
         peak = larger(
             imbalance(first, before, total - first, weight - before) + rise,
             rise - imbalance(last, after, total - last, weight - after),
@@ -96,6 +100,8 @@ cdef inline int find_candidate_bins(
             hits &= hits - 1
             if at >= candidate.n_bins or at == candidate.lone_bin:
                 continue
+            if edge_key(candidate, at + 1) == edge_key(candidate, at) + 1:
+                continue
             if not could_hold_best(work, bins, edges + at, lane(&bound, at - start)):
                 continue
             if n_runs == 0 or (at > runs[n_runs - 1].stop + 1 and n_runs < MAX_RUNS):
@@ -107,21 +113,29 @@ cdef inline int find_candidate_bins(
 
 
 cdef inline Py_ssize_t collect_rows(
-    const int32_t* keys, Py_ssize_t start, Py_ssize_t count, int32_t low, int32_t high,
+    const int32_t* keys, Py_ssize_t start, Py_ssize_t count, const Range* spans, int n_spans,
     uint64_t* items,
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, found = 0, at
+    """Makes an item of each of up to CHUNK rows whose key is in one of the spans."""
+    cdef int32_t kept[CHUNK + PADDING]
+    cdef Py_ssize_t i = 0, found = 0
     cdef unsigned hits
-    cdef ints key
+    cdef ints key, outside, positions = LANE_NUMBERS
+    cdef int index
     while i < count:
-        key = (<const ints*>(keys + i))[0]
-        hits = ints_at_least(key, all_ints(low)) & ints_at_least(all_ints(high), key)
-        while hits:
-            at = i + lowest_bit(hits)
-            hits &= hits - 1
-            items[found] = item(keys[at], start + at)
-            found += at < count
+        key, outside = (<const ints*>(keys + i))[0], all_ints(-1)
+        for index in range(n_spans):  # negative unless start <= key <= stop
+            outside &= (key - all_ints(spans[index].start)) | (all_ints(spans[index].stop) - key)
+        hits = ints_at_least(outside, all_ints(0))
+        store_kept(kept + found, positions, hits)
+        found += count_bits(hits)
+        positions += all_ints(LANES)
         i += LANES
+    while found and kept[found - 1] >= count:
+        found -= 1
+    for i in range(found):
+        items[i] = item(keys[kept[i]], start + kept[i])
+        stay_scalar()
     return found
 
 
@@ -130,25 +144,27 @@ cdef inline int refine_bins(
 ) except -1 nogil:
     """Sorts and scans the rows of the candidate bins, from the sums at each run's first edge."""
     cdef Range runs[MAX_RUNS]
-    cdef int n_runs = find_candidate_bins(work, bins, candidate, runs), index, row, last_key
+    cdef int n_runs = find_candidate_bins(work, bins, candidate, runs), index, row
     if n_runs == 0:
         return 0
     cdef const NodeStats* node = &work.node
     cdef Py_ssize_t start = 0, stop, count, found = 0
-    cdef Py_ssize_t chunk = CHUNK if bins.streamed else node.size
+    cdef Range spans[MAX_RUNS]
     cdef uint64_t* items
+    for index in range(n_runs):
+        spans[index].start = edge_key(candidate, runs[index].start) + 1
+        spans[index].stop = edge_key(candidate, runs[index].stop)
     while start < node.size:
-        count = min(chunk, node.size - start)
+        count = min(<Py_ssize_t>CHUNK, node.size - start)
         if bins.streamed:
             stream_keys(work, start, count, candidate, 1)
         work.buffers.bin_rows.used = found * sizeof(uint64_t)
-        items = <uint64_t*>extend(&work.buffers.bin_rows, (count + 1) * sizeof(uint64_t)) - found
-        for index in range(n_runs):
-            found += collect_rows(
-                candidate.keys, start, count, edge_key(candidate, runs[index].start) + 1,
-                edge_key(candidate, runs[index].stop), items + found,
-            )
-        start += chunk
+        items = <uint64_t*>extend(&work.buffers.bin_rows, count * sizeof(uint64_t)) - found
+        found += collect_rows(
+            candidate.keys + (0 if bins.streamed else start), start, count, spans, n_runs,
+            items + found,
+        )
+        start += CHUNK
     sort_items(items, borrow_items(work, found), found)
     work.counters.rescanned_rows += found
     cdef Scan scan
@@ -162,8 +178,7 @@ cdef inline int refine_bins(
         for row in range(node.n_sums):
             scan.running[SUMS + row] = edge[(SUMS + row * bins.sum_step) * bins.stride]
         start = stop
-        last_key = edge_key(candidate, runs[index].stop)
-        while stop < found and <int32_t>key_of(items[stop]) <= last_key:
+        while stop < found and <int32_t>key_of(items[stop]) <= spans[index].stop:
             stop += 1
         scan_items(work, &scan, candidate, items + start, stop - start, NONE)
     return 0

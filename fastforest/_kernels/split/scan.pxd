@@ -2,7 +2,7 @@
 
 An item's index is its row's position in the node.
 """
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..base.arrays cimport poll
@@ -11,12 +11,13 @@ from ..base.memory cimport reserve
 from ..base.sorting cimport index_of, item, key_of, sort_items
 from ..node.state cimport (
     NONE, ROWS, SQUARED, SUMS, WEIGHT, Candidate, NodeStats, Row, Workspace, borrow_items,
-    deviation, weight_of,
+    deviation, drawn_weight, weight_of,
 )
 from .criteria cimport DOUBLE_TIE_BITS, Strides, first_best_cut, offer_cut, score_cuts
 
 cdef enum:
     SCAN_ITEMS = 128  # scored at a time
+    STRIDE = SCAN_ITEMS + PADDING  # of the table
     SCREENED_CLASSES = 3  # with this many or more, `could_win` costs less than scoring the cut
 
 # Running sums over the classes, which give a cut's Gini gain in constant time. Scoring only the
@@ -30,19 +31,18 @@ cdef struct Scan:
     double* left
     double* right
     double* gains
-    Py_ssize_t height, stride
+    Py_ssize_t height
 
 
 cdef inline int open_scan(Workspace* work, Scan* scan) except -1 nogil:
     """Starts with nothing on the left."""
     scan.height = SUMS + work.node.n_sums
-    scan.stride = SCAN_ITEMS + PADDING
     scan.gains = <double*>reserve(
-        &work.buffers.scan, (2 * scan.height + 1) * (scan.stride + 1) * sizeof(double)
+        &work.buffers.scan, (2 * scan.height + 1) * (STRIDE + 1) * sizeof(double)
     )
-    scan.left = scan.gains + scan.stride
-    scan.right = scan.left + scan.height * scan.stride
-    scan.running = scan.right + scan.height * scan.stride
+    scan.left = scan.gains + STRIDE
+    scan.right = scan.left + scan.height * STRIDE
+    scan.running = scan.right + scan.height * STRIDE
     scan.right_running = scan.running + scan.height
     memset(scan.running, 0, scan.height * sizeof(double))
     return 0
@@ -96,24 +96,55 @@ cdef inline void store_cut(
 ) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(scan.height):
-        table[row * scan.stride + cut] = sums[row]
+        table[row * STRIDE + cut] = sums[row]
 
 
 cdef inline bint ends_key(const uint64_t* items, Py_ssize_t i, Py_ssize_t count) noexcept nogil:
-    return i + 1 == count or key_of(items[i]) != key_of(items[i + 1])
+    return (i + 1 == count) | (key_of(items[i]) != key_of(items[min(i + 1, count - 1)]))
+
+
+cdef inline Py_ssize_t list_single_sums(
+    const Workspace* work, const Scan* scan, const uint64_t* items, Py_ssize_t start,
+    Py_ssize_t stop, Py_ssize_t count, int32_t* keys, Py_ssize_t n_cuts,
+) noexcept nogil:
+    """`add_row` and `store_cut` for a gain that needs one sum: in registers, and with no branch."""
+    cdef const NodeStats* node = &work.node
+    cdef const Row* rows = node.rows
+    cdef const Row* row
+    cdef const double* weights = work.tree.weights
+    cdef double* left = scan.left
+    cdef double weight = scan.running[WEIGHT], n_rows = scan.running[ROWS]
+    cdef double total = scan.running[SUMS], own
+    cdef double origin = node.origins[0], scale = node.scale, centre = node.centres[0]
+    cdef bint has_labels = node.has_labels
+    cdef uint32_t label = rows.tag
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        row = &rows[index_of(items[i])]
+        own = row.value if has_labels else drawn_weight(weights, row)
+        if has_labels:
+            total += own * <int>(row.tag == label)
+        else:
+            total += own * ((row.value - origin) * scale - centre)
+        weight, n_rows = weight + own, n_rows + 1
+        left[WEIGHT * STRIDE + n_cuts], left[ROWS * STRIDE + n_cuts] = weight, n_rows
+        left[SUMS * STRIDE + n_cuts], keys[n_cuts] = total, key_of(items[i])
+        n_cuts += ends_key(items, i, count)
+    scan.running[WEIGHT], scan.running[ROWS], scan.running[SUMS] = weight, n_rows, total
+    return n_cuts
 
 
 cdef inline void score_scan(
     Workspace* work, const Scan* scan, const Candidate* candidate, const int32_t* keys,
     Py_ssize_t n_cuts,
 ) noexcept nogil:
-    cdef Py_ssize_t stride = scan.stride // WIDE_LANES, row, at
+    cdef Py_ssize_t stride = STRIDE // WIDE_LANES, row, at
     cdef doubles* right = <doubles*>scan.right if work.node.two_sided else NULL
     cdef doubles* gains = <doubles*>scan.gains
     for row in range(scan.height):  # cuts with an empty side fill the last vector
-        memset(scan.left + row * scan.stride + n_cuts, 0, WIDE_LANES * sizeof(double))
+        memset(scan.left + row * STRIDE + n_cuts, 0, WIDE_LANES * sizeof(double))
         if right != NULL:
-            memset(scan.right + row * scan.stride + n_cuts, 0, WIDE_LANES * sizeof(double))
+            memset(scan.right + row * STRIDE + n_cuts, 0, WIDE_LANES * sizeof(double))
     cdef doubles top = score_cuts(
         &work.node, <doubles*>scan.left, right, Strides(stride, stride),
         (n_cuts + WIDE_LANES - 1) // WIDE_LANES, gains,
@@ -151,6 +182,9 @@ cdef inline int scan_items(
         stop = min(count, start + SCAN_ITEMS)
         for i in range(stop, min(count, stop + SCAN_ITEMS)):
             prefetch(&work.node.rows[index_of(items[i])])
+        if work.node.n_scored == 1 and checkpoints == NULL:
+            n_cuts = list_single_sums(work, scan, items, start, stop, count, keys, n_cuts)
+            start = stop
         for i in range(start, stop):
             if screens:
                 move_left(&work.node, &screen, items[i], scan.running)
@@ -208,6 +242,17 @@ cdef inline uint64_t* sorted_rows(Workspace* work, const Candidate* candidate) e
         items[i] = item(candidate.keys[i], i)
     sort_items(items, items + count, count)
     return items
+
+
+cdef inline void offer_after(
+    Workspace* work, const Candidate* candidate, const uint64_t* items, Py_ssize_t i, double gain,
+    double lighter_side,
+) noexcept nogil:
+    """Offers the cut after one of the node's sorted rows, if the limits allow it."""
+    cdef const NodeStats* node = &work.node
+    if (gain >= work.best.floor) & (key_of(items[i]) != key_of(items[i + 1])):
+        if lighter_side > node.least_weight and min(i + 1, node.size - i - 1) > node.least_rows:
+            offer_cut(work, candidate, key_of(items[i]), gain, DOUBLE_TIE_BITS)
 
 
 cdef inline int search_sorted(Workspace* work, const Candidate* candidate) except -1 nogil:

@@ -9,8 +9,9 @@ from ..node.feature_draws cimport (
 )
 from ..node.keys cimport add_missing_first, gather_keys, open_candidate, put_missing_last
 from ..node.state cimport (
-    ABSOLUTE, ALL_PAIRS, FEW_ROWS, HISTOGRAM, MEDIANS, SORTED, SPARSE, SQUARED, STREAMED, Candidate,
-    NodeStats, Path, Problem, Rules, Workspace, borrow_keys,
+    ABSOLUTE, ALL_PAIRS, FEW_ROWS, HISTOGRAM, LABEL_SETS, MANY_TARGETS, MEDIANS, N_PATHS, SORTED,
+    SPARSE, SQUARED, STREAMED, SUBTRACTED, Candidate, NodeStats, Path, Problem, Rules, Workspace,
+    borrow_keys,
 )
 from ..relabel.limits cimport clamp_candidates
 from .absolute cimport search_absolute, sort_targets
@@ -20,11 +21,15 @@ from .criteria cimport DOUBLE_TIE_BITS, offer_cut, reset_best
 from .few_rows cimport MAX_FEW_ROWS, search_few_rows
 from .filling cimport CHUNK, fill_histograms
 from .histogram cimport (
-    Histograms, cell_width, choose_bins, open_histograms, score_edges, wanted_bins,
+    Histograms, accumulate_bins, cell_width, choose_bins, open_cells, open_table, score_edges,
+    wanted_bins,
 )
+from .label_sets cimport search_label_sets
+from .many_targets cimport list_deviations, search_many_targets
 from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
 from .sparse cimport expand_keys, list_node, search_sparse
+from .subtraction cimport fill_cells, open_binned, tabulate_cells
 
 cdef enum:
     # All pairs beats a histogram up to this many rows; a quarter more or less changed under 2%.
@@ -36,6 +41,13 @@ cdef enum:
     KEY_BUDGET = 1 << 20  # keys held at once; a quarter of it was up to 7% slower
     MIN_HELD = 8  # a node so large that fewer features' keys fit is streamed
     CELL_BUDGET = 1 << 15  # entries of histogram cells, to stay in the L2 cache
+    MANY_CLASSES = 12  # an output, on average; fewer are faster as one-hot targets
+    WEIGHTED_ENTROPY_CLASSES = 4  # likewise, where logarithms cannot be looked up
+    # A scan across the targets is the fastest from this many on, up to so many rows for each
+    # target squared, and while the node's deviations fit this many doubles.
+    MIN_TARGETS = 6
+    SCANNED_ROWS = 16
+    DEVIATION_BUDGET = 1 << 23
     PAIR_BATCH = 2  # features read at once in a node of two rows
 
 
@@ -44,13 +56,35 @@ cdef inline Py_ssize_t held_features(const Workspace* work) noexcept nogil:
     return max(work.problem.key_budget, work.tree.n_rows) // work.node.size
 
 
+cdef inline Path path_for_outputs(const Workspace* work, bint is_sparse) noexcept nogil:
+    """The path for several outputs, or N_PATHS if they are too few to need their own."""
+    cdef const NodeStats* node = &work.node
+    cdef const Problem* problem = work.problem
+    cdef Py_ssize_t width = problem.width
+    cdef Py_ssize_t least_classes = MANY_CLASSES
+    if node.criterion != SQUARED:
+        least_classes = 0 if work.tree.weights == NULL else WEIGHTED_ENTROPY_CLASSES
+    if problem.label_sets != NULL and width >= least_classes * problem.n_outputs:
+        return LABEL_SETS
+    if node.criterion != SQUARED or width < MIN_TARGETS or is_sparse:
+        return N_PATHS
+    if node.size <= min(SCANNED_ROWS * width * width, DEVIATION_BUDGET // width):
+        return MANY_TARGETS
+    return N_PATHS
+
+
 cdef inline Path choose_path(const Workspace* work) noexcept nogil:
     cdef const NodeStats* node = &work.node
     cdef const Problem* problem = work.problem
     cdef bint is_sparse = problem.coded.by_row != NULL
     cdef int32_t limit = problem.all_pairs_limit
+    cdef Path path
     if limit < 0:
         limit = PAIRED_LABELS if node.has_labels else PAIRED_TARGETS
+    if problem.labels == NULL and problem.width > 1 and not (node.takes_any_cut or node.two_sided):
+        path = path_for_outputs(work, is_sparse and node.size > limit)
+        if path != N_PATHS and problem.all_pairs_limit < 0:
+            return path
     if problem.has_plain_keys and node.fits_floats and node.size <= min(limit, <int>MAX_FEW_ROWS):
         return FEW_ROWS
     if node.takes_any_cut:
@@ -70,6 +104,8 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         return ALL_PAIRS
     if node.criterion != SQUARED or problem.rules.random_cuts or problem.clamps_keys:
         return HISTOGRAM
+    if node.size >= problem.subtracted_rows:
+        return SUBTRACTED
     if held_features(work) < min(<int32_t>MIN_HELD, problem.rules.max_features):
         return STREAMED
     return HISTOGRAM
@@ -82,7 +118,7 @@ cdef inline int batch_limit(const Workspace* work, Path path) noexcept nogil:
         return PAIR_BATCH if path == FEW_ROWS else 1
     if node.is_monotonic:
         return 1
-    if path in (FEW_ROWS, ALL_PAIRS, SPARSE):
+    if path in (FEW_ROWS, ALL_PAIRS, SPARSE, SUBTRACTED):
         return MAX_BATCH
     if path != STREAMED:
         limit = min(limit, max(<Py_ssize_t>2, held_features(work)))
@@ -99,19 +135,27 @@ cdef inline bint varies(Workspace* work, const Candidate* candidate) noexcept no
     return candidate.low != candidate.high
 
 
+cdef inline int search_table(Workspace* work, const Histograms* bins) except -1 nogil:
+    """The best edge's candidate is refined first, as it is the likeliest to raise the floor."""
+    cdef int first = score_edges(work, bins), index
+    cdef Candidate* candidate
+    for index in range(bins.n_candidates):
+        candidate = &bins.candidates[first if index == 0 else 0 if index == first else index]
+        if candidate.shift > 0 and candidate.low < candidate.high:
+            refine_bins(work, bins, candidate)
+    return 0
+
+
 cdef inline int search_histograms(
     Workspace* work, Candidate* candidates, int n_candidates, bint streamed
 ) except -1 nogil:
     cdef Histograms bins
-    cdef int index
     bins.candidates, bins.n_candidates, bins.streamed = candidates, n_candidates, streamed
-    open_histograms(work, &bins)
+    open_table(work, &bins)
+    open_cells(work, &bins)
     fill_histograms(work, &bins)
-    score_edges(work, &bins)
-    for index in range(n_candidates):
-        if candidates[index].shift > 0 and candidates[index].low < candidates[index].high:
-            refine_bins(work, &bins, &candidates[index])
-    return 0
+    accumulate_bins(&work.node, &bins)
+    return search_table(work, &bins)
 
 
 cdef inline int search_streamed(
@@ -145,6 +189,29 @@ cdef inline int search_streamed(
     for index in range(candidate - candidates):
         n_varying += varies(work, &candidates[index])
     return n_varying
+
+
+cdef inline int search_subtracted(Workspace* work, Candidate* drawn, int* n_drawn) except -1 nogil:
+    """Histograms from the node's kept cells. It leaves in `drawn` those that have no bins."""
+    cdef Candidate candidates[2 * MAX_BATCH]
+    cdef Histograms bins
+    cdef int index, n_opened, n_left = 0
+    bins.candidates, bins.n_candidates, bins.streamed = candidates, 0, True
+    for index in range(n_drawn[0]):
+        drawn[index].keys = borrow_keys(work, CHUNK)
+        n_opened = open_binned(work, &drawn[index], candidates + bins.n_candidates)
+        if n_opened == 0:
+            drawn[n_left] = drawn[index]
+            n_left += 1
+        elif varies(work, candidates + bins.n_candidates):
+            bins.n_candidates += n_opened
+    n_drawn[0] = n_left
+    if bins.n_candidates:
+        open_table(work, &bins)
+        tabulate_cells(work, &bins)
+        search_table(work, &bins)
+        work.best.candidate.keys = NULL
+    return bins.n_candidates
 
 
 cdef inline int hold_keys(
@@ -199,21 +266,32 @@ cdef inline int search_binned(
     return 0
 
 
-cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) except -1 nogil:
-    """As `search_draws`, on any path but FEW_ROWS. Returns how many candidates vary."""
-    cdef Candidate drawn[MAX_BATCH]
-    cdef Candidate candidates[2 * MAX_BATCH]
+cdef inline int open_live(const Draws* draws, Candidate* drawn) noexcept nogil:
+    """Makes a candidate of each draw that is not known to be constant, and returns how many."""
     cdef uint32_t live = draws.live
-    cdef int n_drawn = 0, n_candidates = 0, index
+    cdef int n_drawn = 0, index
     while live:
         index = lowest_bit(live)
         open_candidate(&drawn[n_drawn], draws.features[index], draws.first + index)
         n_drawn += 1
         live &= live - 1
+    return n_drawn
+
+
+cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) except -1 nogil:
+    """As `search_draws`, on any path but FEW_ROWS. Returns how many candidates vary."""
+    cdef Candidate drawn[MAX_BATCH]
+    cdef Candidate candidates[2 * MAX_BATCH]
+    cdef int n_drawn = open_live(draws, drawn), n_subtracted = 0, n_candidates = 0, index
     if work.node.is_monotonic:
         work.node.direction = work.problem.monotonic[drawn[0].feature]
+    if path == SUBTRACTED:
+        n_subtracted = search_subtracted(work, drawn, &n_drawn)
+        if n_drawn == 0:
+            return n_subtracted
+        path = STREAMED if held_features(work) < n_drawn else HISTOGRAM
     if path == STREAMED:
-        return search_streamed(work, drawn, n_drawn)
+        return n_subtracted + search_streamed(work, drawn, n_drawn)
     if path == SPARSE:
         for index in range(n_drawn):
             search_sparse(work, &drawn[index])
@@ -223,7 +301,7 @@ cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) exc
     if work.problem.clamps_keys:
         n_candidates = clamp_candidates(work, candidates, n_candidates)
     if n_candidates == 0:
-        return 0
+        return n_subtracted
     if work.node.takes_any_cut:
         offer_cut(work, candidates, candidates.low, 0, DOUBLE_TIE_BITS)
     elif path == ALL_PAIRS and work.node.fits_floats:
@@ -237,6 +315,10 @@ cdef inline int search_batch(Workspace* work, Path path, const Draws* draws) exc
             poll(work.problem.cancelled)
             if path == MEDIANS:
                 search_absolute(work, &candidates[index])
+            elif path == MANY_TARGETS:
+                search_many_targets(work, &candidates[index])
+            elif path == LABEL_SETS:
+                search_label_sets(work, &candidates[index])
             else:
                 search_sorted(work, &candidates[index])
     return n_candidates
@@ -286,6 +368,10 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
         list_node(work)
     if path == MEDIANS:
         sort_targets(work)
+    elif path == MANY_TARGETS:
+        list_deviations(work)
+    elif path == SUBTRACTED:
+        fill_cells(work)
     while draws.count < (wanted if any_varies else rules.max_features_per_tree):
         poll(work.problem.cancelled)
         if work.node.takes_any_cut:  # the first that varies wins, however many are drawn
