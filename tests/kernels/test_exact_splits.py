@@ -221,6 +221,13 @@ def test_small_nodes_without_gaps_take_their_shortcuts(criterion, outputs):
     assert counters["two_row_nodes"] > 5
 
 
+@pytest.mark.parametrize("limits", [{}, {"max_depth": 7}])
+@pytest.mark.parametrize("noise", [0.3, 30])
+def test_branches_of_two_classes_find_the_best_gain(noise, limits):
+    _, counters = check_tree("gini", 500, 10, noise=noise, missing=False, **limits)
+    assert counters["two_class_nodes"] > 15
+
+
 @pytest.mark.parametrize("weighting", WEIGHTS)
 @pytest.mark.parametrize("min_samples_leaf", [1, 4])
 @pytest.mark.parametrize("missing", [False, True])

@@ -112,6 +112,26 @@ def test_packed_rows_of_any_length_give_the_keys_of_a_sparse_table(columns, max_
     assert_same_trees(*(fit("squared", table, y, **settings) for table in (X, sparse.csr_array(X))))
 
 
+@pytest.mark.parametrize("limits", [{}, {"min_samples_split": 5, "max_features": 1}])
+@pytest.mark.parametrize("name", ["two classes", "many classes"])
+def test_small_branches_of_classes_grow_as_they_do_node_by_node(name, limits):
+    """A least weight that every leaf has turns the builders of whole branches off."""
+    X, y = make_table(3_000, missing=False)
+    whole, by_node = (
+        fit(name, X, y, min_weight_fraction_leaf=least, **limits) for least in (0, 1e-12)
+    )
+    assert_same_trees(whole, by_node)
+
+
+@pytest.mark.parametrize("rows", [2, 40, 64])
+def test_a_few_distinct_values_are_ranked_as_many_are(rows):
+    X = np.random.default_rng(rows).normal(size=(rows, 4))
+    X[0, 1], X[0, 2], X[0, 3] = X[1, 1], X[1, 2] + 1e-12, np.nan
+    for column in X.T:
+        tree = fastforest.DecisionTreeRegressor().fit(column[:, None], np.arange(rows))
+        assert tree.get_n_leaves() == len(np.unique(column))
+
+
 def test_trees_grown_in_batches_are_those_grown_one_by_one(monkeypatch):
     X, y = make_table(150)
     settings = {"n_estimators": 61, "n_jobs": 2, "class_weight": "balanced_subsample"}

@@ -59,6 +59,7 @@ def code_table(values: Values, n_codes: np.ndarray, random_cuts: bool, n_threads
         ranks.transpose()
     elif n_cells <= TWO_COPIES_CELLS:
         code_columns(0, n_columns)
+        idle.clear()  # the rows can have its memory
         pack_columns(0, n_columns)
     else:
         per_thread = max(1, TWO_COPIES_CELLS // (n_rows * n_threads))

@@ -50,6 +50,7 @@ typedef double double_pair VECTOR(16);
 #define bits_of(x) ((double_bits)(x))
 #define from_bits(x) ((doubles)(x))
 #define as_floats(words) ((floats)(words))
+#define floats_of(v) __builtin_convertvector(v, floats)
 #define pair_of(first, second) ((double_pair){first, second})
 #define pair_sum(a, b) ((a) + (b))
 #define add_pair(to, from) (*(double_pair *)(to) += *(const double_pair *)(from))
@@ -112,6 +113,8 @@ static inline void store_kept(int32_t *to, ints v, unsigned bits) { for (int i =
 #endif
 
 #define FOLD(v, pick) FOLD_HALVES(v, pick); v = pick(v, SWAPPED(v, 2)); v = pick(v, SWAPPED(v, 1))
+#define PLUS(a, b) ((a) + (b))
+static inline int32_t total_int(ints v) { FOLD(v, PLUS); return v[0]; }
 #if defined(NEON)
 #define largest_int(v) vmaxvq_s32((int32x4_t)(v))
 #define smallest_int(v) vminvq_s32((int32x4_t)(v))
@@ -221,6 +224,8 @@ typedef struct { double entries[2]; } double_pair;
 #define smaller_ints smaller_floats
 #define largest_float(v) (v)
 #define largest_int(v) (v)
+#define total_int(v) (v)
+#define floats_of(v) ((float)(v))
 #define smallest_int(v) (v)
 #define lanes_at_least(a, b) ((unsigned)((a) >= (b)))
 #define lanes_equal(a, b) ((unsigned)((a) == (b)))

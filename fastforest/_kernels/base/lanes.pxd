@@ -28,6 +28,7 @@ cdef extern from "lanes.h" nogil:
     ints ints_if_floats_greater "if_greater"(floats a, floats b, ints then, ints otherwise)
     ints ints_if_doubles_greater "if_greater"(doubles a, doubles b, ints then, ints otherwise)
     ints ints_if_floats_equal "if_equal"(floats a, floats b, ints then, ints otherwise)
+    ints ints_unless_greater "unless_greater"(ints a, ints b, ints value)
     floats floats_unless_greater "unless_greater"(ints a, ints b, floats value)
     doubles doubles_unless_greater "unless_greater"(ints a, ints b, doubles value)
 
@@ -41,6 +42,7 @@ cdef extern from "lanes.h" nogil:
     float largest_float(floats)
     int32_t largest_int(ints)
     int32_t smallest_int(ints)
+    int32_t total_int(ints)
 
     # Comparisons that give one bit a lane.
     unsigned floats_at_least "lanes_at_least"(floats, floats)
@@ -54,6 +56,7 @@ cdef extern from "lanes.h" nogil:
 
     double_bits bits_of(doubles)
     doubles from_bits(double_bits)
+    floats floats_of(ints)  # the same numbers
     floats as_floats(ints)  # the same bits
     # Each lane has a record of four words. Fills one vector with each word.
     void transpose_records(const void** records, ints* words)

@@ -22,7 +22,8 @@ import numpy as np
 
 cdef enum:
     GROUP_COLUMNS = 16  # one cache line of a row-major float32 matrix
-    GROUP_CELLS = 1 << 21
+    GROUP_CELLS = 1 << 19
+    FEWEST_COLUMNS = 4  # of a group, while they have no more than four times those cells
     BLOCK_ROWS = 256
     KEPT_VALUES = 1 << 19  # over all columns; they save each threshold two cache misses in X
     SLACK = 16  # bytes after each array of keys, which are read up to four words at a time
@@ -94,13 +95,15 @@ cdef class Ranks:
         self, Py_ssize_t start, Py_ssize_t stop, RankingScratch room not None,
         Cancel cancel not None,
     ):
-        cdef Py_ssize_t group = max(1, min(<int>GROUP_COLUMNS, GROUP_CELLS // self.coded.n_rows))
+        cdef Py_ssize_t fitting = FEWEST_COLUMNS * GROUP_CELLS // self.coded.n_rows
+        cdef Py_ssize_t group = min(<Py_ssize_t>GROUP_COLUMNS, fitting // FEWEST_COLUMNS)
+        group = max(1, group, min(<Py_ssize_t>FEWEST_COLUMNS, fitting))
         check_range(start, stop, self.coded.n_features)
         with nogil:
             while start < stop:
                 poll(&cancel.requested)
                 if self.coded.cells.starts != NULL:
-                    code_sparse(&self.coded, &room.scratch, start)
+                    code_sparse(&self.coded, &room.scratch, start, self.random_cuts)
                     start += 1
                 else:
                     group = min(group, stop - start)
@@ -272,7 +275,9 @@ cdef void pack_block(
             byte += 1
 
 
-cdef int code_sparse(Coded* coded, RankScratch* scratch, Py_ssize_t index) except -1 nogil:
+cdef int code_sparse(
+    Coded* coded, RankScratch* scratch, Py_ssize_t index, bint random_cuts
+) except -1 nogil:
     cdef const Cells* cells = coded.cells
     cdef Py_ssize_t start = cells.starts[index], count = cells.starts[index + 1] - start, i
     cdef double* values = <double*>reserve(&scratch.values, (count + 1) * sizeof(double))
@@ -282,8 +287,9 @@ cdef int code_sparse(Coded* coded, RankScratch* scratch, Py_ssize_t index) excep
     values[count] = 0
     rank_values(scratch, values, NULL, count + 1, keys, feature, True)
     feature.zero_key = keys[count]
-    keep_key_values(values, keys, count + 1, feature)
-    feature.keys_give_values = True
+    feature.keys_give_values = random_cuts or feature.n_keys <= count // 8
+    if feature.keys_give_values:
+        keep_key_values(values, keys, count + 1, feature)
     cdef uint64_t* items = <uint64_t*>reserve(&scratch.items, 2 * count * sizeof(uint64_t))
     for i in range(count):
         items[i] = item(keys[i], cells.indices[start + i])

@@ -32,7 +32,7 @@ cdef inline void prefetch_values(const Coded* coded, const Split* split) noexcep
         return
     if feature.keys_give_values:
         prefetch(feature.values + split.below)
-    else:
+    elif coded.cells.starts == NULL:
         column = column_at(coded.cells, split.feature & FEATURE_MASK)
         prefetch(column.data + split.below * column.stride)
         prefetch(column.data + split.above * column.stride)

@@ -14,6 +14,7 @@ from ..split.splitter cimport find_best_cut
 from .leaves cimport fill_values, weight_of_rows
 from .partition cimport Split, apply_best_cut
 from .presorted cimport grow_presorted, is_presorted
+from .two_classes cimport grow_two_classes, has_two_classes
 
 cdef struct Proposal:  # a split, and the two nodes that it makes
     double gain
@@ -100,6 +101,9 @@ cdef inline int propose(Workspace* work, const Task* task, Proposal* proposal) e
         return False
     if is_presorted(work, task):
         grow_presorted(work, task)
+        return False
+    if has_two_classes(work):
+        grow_two_classes(work, task)
         return False
     if work.tree.n_revisable:
         tested_size = revise_orders(work, tested_size)

@@ -16,6 +16,7 @@ from .duplicates cimport MIN_ROWS
 from .partition cimport Split
 from .presorted cimport presorted_limit
 from .start cimport Bag, root_task, start_tree
+from .two_classes cimport two_class_limit
 
 import numpy as np
 
@@ -92,6 +93,7 @@ cdef class TreeBuilder:
             or rules.positive_sums or monotonic is not None or relabeler is not None
         )
         problem.subtracted_rows = subtracted_rows(problem)
+        problem.two_class_limit = two_class_limit(problem)
         problem.presorted_limit = presorted_limit(problem)
 
     def __dealloc__(self):
@@ -134,13 +136,13 @@ cdef class TreeBuilder:
     ):
         """Lets a test send small nodes down the paths of large ones, and the reverse.
 
-        A limit for all pairs also shuts the paths for presorted branches and for several outputs,
+        A limit for all pairs also shuts the paths for whole branches and for several outputs,
         and the one that subtracts histograms unless it is asked for.
         """
         cdef Problem* problem = &self.problem
         problem.all_pairs_limit, problem.key_budget = all_pairs_limit, key_budget
         if all_pairs_limit >= 0:
-            problem.presorted_limit = 0
+            problem.presorted_limit = problem.two_class_limit = 0
             problem.subtracted_rows = (
                 0 if subtracts and problem.subtracted_rows < INT32_MAX else INT32_MAX
             )

@@ -51,7 +51,7 @@ cdef struct Problem:  # one for a fit
     bint clamps_keys  # to the limits of relabel/limits.pxd
     Duplicates* duplicates  # NULL if identical rows may not be merged
     int32_t subtracted_rows  # the fewest rows of a node that split/subtraction.pxd serves
-    int32_t presorted_limit  # the most rows of a node whose branch grow/presorted.pxd grows
+    int32_t presorted_limit, two_class_limit  # the most rows for grow/'s two builders of branches
     int32_t all_pairs_limit, key_budget  # these choose among the paths; see split/splitter.pxd
     const int32_t* cancelled
 
@@ -176,7 +176,8 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
     TreeArrays finished  # grow/assembly, and categories/recording for the orders
     # These last for one node at most.
     Buffer amounts  # relabel/limits
-    Buffer presorted, list_gains  # split/sorted_lists; these last for the node's whole branch
+    Buffer presorted  # grow/presorted; this and the next last for the node's whole branch
+    Buffer small_nodes  # grow/two_classes
     Buffer cut_vectors, pair_sums  # split/all_pairs
     Buffer cells, edges  # split/histogram
     Buffer terms  # split/filling
@@ -195,7 +196,7 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
 
 cdef struct Counters:  # of what a thread has done, so that tests can tell which code ran
     int64_t nodes[<int>N_PATHS]  # searched by each path
-    int64_t presorted_nodes, two_row_nodes, rescanned_rows, merged_rows
+    int64_t presorted_nodes, two_class_nodes, two_row_nodes, rescanned_rows, merged_rows
 
 cdef struct Workspace:  # one for a thread
     const Problem* problem

@@ -2,7 +2,7 @@
 
 So their keys go straight to the all-pairs kernel, and only the winner gets a candidate. This serves
 dense tables without missing values, and cuts that are not random. It makes fits up to 7% faster
-(diamonds; 6% on flights, 4% on california).
+where grow/ has no builder for the node's whole branch.
 """
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
