@@ -92,6 +92,14 @@ def options_suite(_: Path | None) -> dict[str, Case]:
         "sample_weight": Case(lambda: synthetic.with_weights(classes()), forest()),
         "class_weight": Case(lambda: classes(weights=[0.9]), forest(class_weight="balanced")),
         "multi_output": Case(lambda: synthetic.several_targets(2 * ROWS), forest()),
+        "30_targets": Case(lambda: synthetic.several_targets(ROWS // 2, 30), Forest(10)),
+        "30_outputs_of_2_classes": Case(lambda: synthetic.label_sets(ROWS // 2, 30, 2), forest()),
+        "10_outputs_of_50_classes": Case(
+            lambda: synthetic.label_sets(ROWS // 2, 10, 50), Forest(10)
+        ),
+        "2_outputs_of_500_classes": Case(
+            lambda: synthetic.label_sets(ROWS // 2, 2, 500), Forest(10)
+        ),
         "max_leaf_nodes": Case(classes, forest(max_leaf_nodes=256)),
         "sparse": Case(lambda: synthetic.sparse_rows(2 * ROWS, 2_000, 0.01), forest()),
         "sparse_50000_columns": Case(

@@ -78,13 +78,21 @@ def counts(rows: int) -> Problem:
     return replace(problem, y_train=y_train, y_test=y_test)
 
 
-def several_targets(rows: int) -> Problem:
+def several_targets(rows: int, targets: int = 4) -> Problem:
     from sklearn.datasets import make_regression
 
     X, y = make_regression(
-        _with_test_rows(rows), 20, n_informative=5, n_targets=4, noise=10, random_state=0
+        _with_test_rows(rows), 20, n_informative=5, n_targets=targets, noise=10, random_state=0
     )
     return split_problem(as_float32(X), y, REGRESSION, rows)
+
+
+def label_sets(rows: int, outputs: int, classes: int) -> Problem:
+    """Each of several targets, cut into classes of one size."""
+    problem = several_targets(rows, outputs)
+    ranks = np.r_[problem.y_train, problem.y_test].argsort(axis=0).argsort(axis=0)
+    labels = ranks * classes // len(ranks)
+    return replace(problem, task=CLASSIFICATION, y_train=labels[:rows], y_test=labels[rows:])
 
 
 def sparse_rows(rows: int, columns: int, density: float) -> Problem:

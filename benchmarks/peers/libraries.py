@@ -5,7 +5,9 @@ Libraries are imported on use, so that a process holds only the one that it meas
 
 import importlib
 import math
+import os
 import pickle
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,10 +20,11 @@ import numpy as np
 
 from benchmarks.data.problem import CLASSIFICATION, Problem, as_float32
 from benchmarks.data.suites import Forest
-from benchmarks.harness import INSTALL_EXTRA
+from benchmarks.harness import INSTALL_EXTRA, BenchmarkError
 
 Predictor = Callable[[Any], np.ndarray]
 ONNX_FILE = "forest.onnx"
+RELEASE_FOLDER = "FASTFOREST_RELEASE"
 IN_BAG_SHARE = 1 - 1 / math.e
 
 
@@ -95,6 +98,16 @@ class ScikitLearn(Adapter):
 
 class FastForest(ScikitLearn):
     module = "fastforest"
+
+
+@dataclass
+class Release(FastForest):
+    """An earlier fastforest, built in the folder that an environment variable names."""
+
+    def __post_init__(self) -> None:
+        sys.path.insert(0, os.environ[RELEASE_FOLDER])
+        if not Path(importlib.import_module(self.module).__file__).is_relative_to(sys.path[0]):
+            raise BenchmarkError(f"{RELEASE_FOLDER} is not the absolute path of a built checkout")
 
 
 class OneDal(ScikitLearn):
@@ -182,7 +195,9 @@ class BoostingLibrary(Adapter):
         """The limit on depth, and a share of the columns that rounds to the features drawn."""
         max_depth, leaf_size = _size_limits(self.forest, problem)
         if max_depth is None or leaf_size > 1:
-            raise UnsupportedError("raced on forests limited by depth alone")
+            raise UnsupportedError("only with a limit on depth")
+        if problem.task == CLASSIFICATION and problem.y_train.max() > 1:
+            raise UnsupportedError("grows a tree for each class")
         return max_depth, min(1, (_features_drawn(problem) + 0.25) / problem.X_train.shape[1])
 
 
@@ -270,13 +285,15 @@ class Library:
 
     def missing(self) -> str | None:
         """How to get the library, if it is not installed."""
+        if self.adapter is Release and RELEASE_FOLDER not in os.environ:
+            return f"{self.title} is not at hand: build it, and put its path in {RELEASE_FOLDER}"
         if all(find_spec(module) for module in self.packages):
             return None
         by_name = f"run `pip install {' '.join(self.packages.values())}`"
         return f"{self.title} is not installed: {by_name if self.is_peer else INSTALL_EXTRA}"
 
 
-OURS, BASELINE = "fastforest", "fastforest-baseline"
+OURS, BASELINE, RELEASE = "fastforest", "fastforest-baseline", "fastforest-0.1.0"
 _OUR_PACKAGES = {"fastforest": "fastforest-cython"}
 # In running order: onnxruntime comes after scikit-learn, whose forest it needs.
 LIBRARIES = {
@@ -288,6 +305,7 @@ LIBRARIES = {
         is_peer=False,
         environment={"FASTFOREST_BUILD": "baseline"},
     ),
+    RELEASE: Library("fastforest 0.1.0", Release, {}, is_peer=False),
     "scikit-learn": Library("scikit-learn", ScikitLearn, {"sklearn": "scikit-learn"}),
     "onedal": Library("oneDAL", OneDal, {"sklearnex": "scikit-learn-intelex"}),
     "ydf": Library("YDF", Ydf, {"ydf": "ydf"}),

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.data.datasets import CREDITS
 from benchmarks.data.problem import CLASSIFICATION
-from benchmarks.peers.libraries import BASELINE, LIBRARIES, OURS
+from benchmarks.peers.libraries import BASELINE, LIBRARIES, OURS, RELEASE
 from benchmarks.report.markdown import UNITS, format_ratio, run_note, table
 from benchmarks.report.ratios import (
     METRICS,
@@ -30,6 +30,7 @@ def race_blocks(results: Mapping[str, Any]) -> dict[str, str]:
     return {
         "summary": summary_table(records),
         **{name: metric_table(records, metric) for name, metric in METRICS.items()},
+        "release": release_table(records),
         "batches": batches_table(records),
         "score": score_table(records),
         "data": data_table(records),
@@ -89,6 +90,23 @@ def summary_table(
     return table(rows, {title: "ratio" for title in rows[0] if title.startswith("vs ")})
 
 
+def release_table(records: Records) -> str:
+    """The earlier release's figures over today's, if it ran."""
+    rows = []
+    for metric in METRICS.values():
+        if found := leads(records, metric.key, [RELEASE]):
+            worst = min(found, key=lambda name: found[name].ratio)
+            rows.append(
+                {
+                    "": metric.title,
+                    "Geometric mean": mean_ratio(found),
+                    "Worst": f"{worst} {format_ratio(found[worst].ratio)}",
+                    "Losses": ", ".join(name for name in found if found[name].ratio < 1) or "none",
+                }
+            )
+    return table(rows, {"Geometric mean": "ratio"}) if rows else ""
+
+
 def metric_table(records: Records, metric: Metric) -> str:
     entrants = _entrants(records, metric.key)
     rows = [
@@ -122,7 +140,7 @@ def score_table(records: Records) -> str:
     rows = []
     for name, record in records.items():
         row = {"Data set": name, "Score": "accuracy" if record["task"] == CLASSIFICATION else "R²"}
-        for library in _entrants(records, "scores"):
+        for library in _entrants(records):
             if figures := record["libraries"].get(library):
                 row[TITLES[library]] = _absence(figures) or _score(figures)
         rows.append(row)
@@ -145,13 +163,13 @@ def data_table(records: Records) -> str:
     return table(rows, dict.fromkeys(["Training rows", "Test rows", "Columns", "Trees"], "count"))
 
 
-def _entrants(records: Records, key: str | None = None) -> list[str]:
-    """The libraries that ran, or those of them that have the figure `key` somewhere."""
+def _entrants(records: Records, key: str = "scores") -> list[str]:
+    """The libraries that have the figure `key` somewhere."""
     present = {
         name
         for record in records.values()
         for name, figures in record["libraries"].items()
-        if key is None or key in figures
+        if key in figures
     }
     return [name for name in LIBRARIES if name in present]
 

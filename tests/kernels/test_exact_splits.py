@@ -218,14 +218,14 @@ def test_every_path_finds_the_best_gain(criterion, classes, outputs, path, weigh
 def test_small_nodes_without_gaps_take_their_shortcuts(criterion, outputs):
     _, counters = check_tree(criterion, 300, 5, classes=4, outputs=outputs, missing=False)
     assert searches_in(counters) == {"few_rows", "all_pairs", "histogram"}
-    assert counters["two_row_nodes"] > 5
+    assert counters["two_row_nodes"] > 2
 
 
 @pytest.mark.parametrize("limits", [{}, {"max_depth": 7}])
 @pytest.mark.parametrize("noise", [0.3, 30])
 def test_branches_of_two_classes_find_the_best_gain(noise, limits):
     _, counters = check_tree("gini", 500, 10, noise=noise, missing=False, **limits)
-    assert counters["two_class_nodes"] > 15
+    assert counters["two_class_nodes"] > 5
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)

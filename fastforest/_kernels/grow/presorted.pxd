@@ -1,8 +1,8 @@
 """Grows a node's whole branch from sorted lists, for one number a row and all features drawn.
 
 Its sums are doubles. So it gives the tree that the other paths would, provided that it takes every
-node that they would sum in floats, however the table is stored. It fits full regression trees 1.25 to
-1.55x as fast.
+node that they would sum in floats, however the table is stored.
+It fits full regression trees 1.25 to 1.55x as fast.
 """
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
