@@ -73,6 +73,7 @@ class RandomTreesEmbedding(model.RandomTreesEmbedding, TransformerMixin, Estimat
             np.add(leaves.T, firsts[:-1].astype(dtype), out=columns[start:stop])
             ones[start:stop] = 1
 
+        router.prepare(table)
         for_blocks(fill, n_rows, n_trees, self.n_jobs, BLOCK_LEAVES)
         starts = np.arange(n_rows + 1, dtype=dtype) * n_trees
         is_array = get_config()["sparse_interface"] == "sparray"

@@ -85,6 +85,7 @@ class Quantiles:
             self.router.find_leaves(table, start, stop, leaves)
             return leaves
 
+        self.router.prepare(table)
         return self.of_leaves(find_leaves, table.shape[0], levels, n_jobs)
 
     def of_leaves(

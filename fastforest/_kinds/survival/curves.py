@@ -78,6 +78,7 @@ def predict_curves(
             means[:] = means.take(places, axis=1)
 
     n_rows = max(BLOCK_CELLS // max(len(times), fitted.n_trees), 8)
+    fitted.forest.leaves.prepare(table)
     for_blocks(fill, len(results), fitted.n_trees, n_jobs, n_rows * fitted.n_trees)
     return results
 
@@ -91,6 +92,7 @@ def predict_medians(fitted: FittedForest, table: Table, n_jobs: int | None) -> n
         leaves = _find_leaves(fitted, table, start, stop)
         results[start:stop] = times.take(curves.find_first_times(leaves, HALF))
 
+    fitted.forest.leaves.prepare(table)
     for_blocks(fill, len(results), fitted.n_trees, n_jobs, BLOCK_SEARCHES)
     return results
 
