@@ -288,7 +288,7 @@ cdef inline void write_leaves(const Workspace* work, const Queue* queue, Row* ro
     cdef int32_t ids[MAX_ROWS + PADDING]
     cdef int32_t counts[MAX_ROWS + PADDING]
     cdef int32_t leaf_at[MAX_ROWS]
-    cdef const SmallNode* node = queue.nodes
+    cdef const SmallNode* node = &queue.nodes[0]
     cdef int32_t start = node.start, size = node.size, at = 0, i
     cdef uint32_t[2] labels = [rows[size - 1].tag, rows.tag]
     for i in range(queue.n_leaves):
