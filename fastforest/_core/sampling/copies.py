@@ -6,7 +6,8 @@ the trees too much, so copies must go in or out of a bag together.
 
 import numpy as np
 
-from fastforest._data import Columns, Values, n_rows, sparse
+from fastforest._core.sampling.hashing import hash_rows, in_order_of_appearance
+from fastforest._data import Values
 
 LEAST_COPIES = 0.1
 """Of the rows, or of a class's. Real tables often have a few percent, and so do their new rows."""
@@ -15,12 +16,11 @@ MOST_DISAGREEING = 0.1
 do so more often, they are separate observations of a few values, which new rows will share."""
 FEWEST_ORIGINALS, MOST_COPIES_EACH = 30, 10
 """Fewer distinct rows, or more repeats of each on average, also make a table of a few values."""
-ODD_WORD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def group_copies(values: Values, targets: np.ndarray) -> np.ndarray | None:
     """An int32 group for each distinct row, or None if copies are too few to matter."""
-    if (hashes := _hash_rows(values)) is None:
+    if (hashes := hash_rows(values)) is None:
         return None
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     if not max(FEWEST_ORIGINALS, len(groups) / MOST_COPIES_EACH) <= len(firsts) < len(groups):
@@ -36,31 +36,4 @@ def group_copies(values: Values, targets: np.ndarray) -> np.ndarray | None:
     by_chance = (targets != others).any(axis=1).mean()
     if share < LEAST_COPIES or disagreeing > MOST_DISAGREEING * by_chance:
         return None
-    return firsts.argsort().argsort().take(groups).astype(np.int32)  # in order of appearance
-
-
-def _hash_rows(values: Values) -> np.ndarray | None:
-    """A word for each row, or None once some columns tell all the rows apart."""
-    hashes = np.zeros(n_rows(values), np.uint64)
-    if sparse.issparse(values):
-        cells = values.tocoo()  # type: ignore[union-attr]
-        words = _mixed(_mixed(_words(cells.data)) + cells.col.astype(np.uint64))
-        np.add.at(hashes, cells.row, words * (cells.data != 0))
-        return hashes
-    columns = (
-        [*values.arrays, *values.residuals.values()] if isinstance(values, Columns) else values.T
-    )
-    for count, column in enumerate(columns, 1):
-        hashes = _mixed(hashes + _words(column))
-        if count in (4, 32) and np.diff(np.sort(hashes)).all():
-            return None
-    return hashes
-
-
-def _words(numbers: np.ndarray) -> np.ndarray:
-    return np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)  # the sum turns -0.0 into 0.0
-
-
-def _mixed(words: np.ndarray) -> np.ndarray:
-    words = (words ^ words >> np.uint64(32)) * ODD_WORD
-    return (words ^ words >> np.uint64(29)) * ODD_WORD
+    return in_order_of_appearance(firsts, groups)
