@@ -17,7 +17,7 @@ from fastforest._kernels import chosen_build
 from fastforest._kernels.analysis.branches import most_features
 from fastforest._kernels.analysis.structure import preorder
 from fastforest._kernels.base.arrays import Cancel
-from fastforest._kernels.predict.sides import fill_tiles
+from fastforest._kernels.trees.sides import fill_tiles
 from fastforest.explain._distinct import MISSING_LABEL, Distinct, find_distinct
 from fastforest.explain._inputs import as_text, column_values
 from fastforest.explain._quadrature import gauss_legendre

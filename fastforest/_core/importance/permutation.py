@@ -15,7 +15,7 @@ from fastforest._core.trees.tree import Tree
 from fastforest._data import Values, sparse
 from fastforest._kernels.analysis.permuting import find_moves
 from fastforest._kernels.base.arrays import Cancel
-from fastforest._kernels.predict.sides import Reader, round_rows
+from fastforest._kernels.trees.sides import Reader, round_rows
 
 THREAD_ROWS = 1_000
 """With fewer rows, a tree is done in less time than handing over the GIL takes."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._kernels.predict.compact import column_bits_for, compact, expand
+from fastforest._kernels.trees.compact import column_bits_for, compact, expand
 
 
 class Tree(NamedTuple):

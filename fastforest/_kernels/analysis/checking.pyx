@@ -8,7 +8,7 @@ from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, REORDERED_BIT, ExactThreshold, Node,
 )
 from ..categories.orders cimport MAX_LISTED, Order
-from ..predict.compact cimport CompactNode, expand_nodes, read_split
+from ..trees.compact cimport CompactNode, expand_nodes, read_split
 
 import numpy as np
 

@@ -15,7 +15,7 @@ from ..base.memory cimport Buffer, extend
 from ..base.nodes cimport (
     FEATURE_MASK, Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups, lanes_steps,
 )
-from ..predict.sides cimport CellSource, Splits, looked_up_side, place_of, sparse_cell, splits_on
+from ..trees.sides cimport CellSource, Splits, looked_up_side, place_of, sparse_cell, splits_on
 
 cdef enum:
     BLOCK_ROWS = 128  # of a few dozen columns stay in the L1 cache

@@ -7,7 +7,7 @@ from ..base.hashing cimport next_below, substream
 from ..base.lanes cimport Off, On, switch
 from ..base.memory cimport Buffer, extend, release_all, reserve, reserve_zeros
 from ..categories.orders cimport OrderIndex, index_orders
-from ..predict.sides cimport CellSource, Leaves, Reader, view_tree
+from ..trees.sides cimport CellSource, Leaves, Reader, view_tree
 from .detours cimport (
     BLOCK_ROWS, N_DETOURS, Detour, RowBlock, Walker, find_detours, follow_detours,
     keep_first_detours, leaf_after, locate_rows,

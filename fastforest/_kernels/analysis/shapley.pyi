@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Cancel
-from ..predict.sides import Reader
+from ..trees.sides import Reader
 
 def add_values(
     reader: Reader,

@@ -21,7 +21,7 @@ from ..base.lanes cimport WIDE_LANES, all_doubles, bit_length, doubles
 from ..base.memory cimport Buffer, release_all, reserve, reserve_zeros
 from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, Node, goes_right
 from ..categories.orders cimport Codes, OrderIndex, index_orders
-from ..predict.sides cimport CellSource, Leaves, Reader, Splits, place_of, side_of, view_tree
+from ..trees.sides cimport CellSource, Leaves, Reader, Splits, place_of, side_of, view_tree
 
 import numpy as np
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from ..base.lanes cimport (
     BATCH, LANES, PADDING, all_ints, count_bits, ints, ints_at_least, stay_scalar, store_kept,
 )
-from .compact cimport leaf_link, leaf_of
+from ..trees.compact cimport leaf_link, leaf_of
 from .state cimport MAX_LANES, Lanes
 
 cdef struct Arrivals:

@@ -9,8 +9,8 @@ from libc.string cimport memcpy
 from ..base.lanes cimport LANES, all_ints, lowest_bit
 from ..base.nodes cimport REORDERED_BIT, Node, Nodes, flagged_lanes
 from ..categories.orders cimport Orders, reordered_side
-from .compact cimport read_split
-from .sides cimport Splits, exact_side
+from ..trees.compact cimport read_split
+from ..trees.sides cimport Splits, exact_side
 from .state cimport Lanes, Step
 
 

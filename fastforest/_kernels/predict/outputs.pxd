@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from ..base.lanes cimport BATCH, WIDE_LANES, add_pair, doubles
-from .sides cimport Leaves, label_of
+from ..trees.sides cimport Leaves, label_of
 from .state cimport IN_BAG, LEAVES, MAX_LANES, SUMS, Block, Tree, Walk
 from .tops cimport MAX_EXITS, Tops
 

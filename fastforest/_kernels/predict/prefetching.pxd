@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t
 from ..base.lanes cimport prefetch
 from ..base.memory cimport CACHE_LINE
 from ..base.nodes cimport Node
-from .compact cimport CompactNode, leaf_of
-from .sides cimport Leaves
+from ..trees.compact cimport CompactNode, leaf_of
+from ..trees.sides cimport Leaves
 from .state cimport IN_BAG, N_SPANS, Lanes, Span, Tree
 
 cdef enum:

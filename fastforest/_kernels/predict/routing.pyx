@@ -7,8 +7,8 @@ from ..base.memory cimport Buffer, release, release_all, reserve
 from ..base.nodes cimport FEATURE_MASK, Node
 from ..base.table cimport Cells, Table
 from ..categories.orders cimport Codes, OrderIndex, index_orders
+from ..trees.sides cimport number_categories, view_tree
 from .prefetching cimport split_bytes
-from .sides cimport number_categories, view_tree
 from .state cimport LANE_BITS, LEAVES, SUMS, VALUES, Category, Forest, Output, Tree, Walk
 from .tiles cimport plan_tiles
 from .tops cimport ForestTops, Tops, index_tops

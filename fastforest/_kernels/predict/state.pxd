@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from ..base.lanes cimport PADDING
 from ..base.table cimport Cells
-from .sides cimport Leaves, Splits
+from ..trees.sides cimport Leaves, Splits
 
 cdef enum:
     LANE_BITS = 8

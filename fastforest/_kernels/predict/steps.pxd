@@ -15,11 +15,11 @@ from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, Node, Nodes, flagged_lanes, lanes_going_right, lanes_needing_lookups,
     lanes_steps,
 )
+from ..trees.compact cimport CompactNode, compact_arrivals, compact_children, leaf_link
+from ..trees.sides cimport Splits
 from .arrivals cimport Arrivals, drop_arrivals, note_leaves, vector_at
-from .compact cimport CompactNode, compact_arrivals, compact_children, leaf_link
 from .lookups cimport apply_later_orders, break_ties
 from .prefetching cimport prefetch_leaf, prefetch_some
-from .sides cimport Splits
 from .state cimport MAX_LANES, Block, Lanes, Step, Tree, Walk
 
 cdef enum:

@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from ..base.lanes cimport bit_length
 from ..base.table cimport FLOAT32, Cells, Column, code_of, column_at, read_values
 from ..categories.orders cimport Lookup, first_place
-from .sides cimport splits_on
+from ..trees.sides cimport splits_on
 from .state cimport (
     BY_COLUMNS, BY_ROWS, IN_PLACE, LANE_BITS, MAX_LANES, Block, Category, Forest, TileLayout, Tree,
     Walk,

@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 from ..base.arrays cimport address
 from ..base.lanes cimport bit_length
 from ..base.nodes cimport EXACT_BIT, FEATURE_MASK, MISSING_RIGHT_BIT, Node
-from .compact cimport read_split, root_link
-from .sides cimport Leaves, label_of
+from ..trees.compact cimport read_split, root_link
+from ..trees.sides cimport Leaves, label_of
 from .state cimport MAX_LANES, Tree
 
 import numpy as np

@@ -8,12 +8,12 @@ from libc.string cimport memset
 
 from ..base.lanes cimport LANE_NUMBERS, LANES, all_ints, bit_length, stay_scalar
 from ..base.memory cimport CACHE_LINE, Buffer, reserve
+from ..trees.compact cimport leaf_link, root_link
+from ..trees.sides cimport Splits
 from .arrivals cimport vector_at
 from .bitsets cimport Above, Bitset, find_exits, find_rows_above
-from .compact cimport leaf_link, root_link
 from .outputs cimport add_to_lone_row, add_whole_trees, write_outputs
 from .prefetching cimport plan_prefetch, split_bytes
-from .sides cimport Splits
 from .state cimport IN_BAG, IN_PLACE, MAX_LANES, SUMS, Block, Forest, Lanes, Tree, Walk
 from .steps cimport descend
 from .tiles cimport order_categories, take_codes, tile_dense, tile_size, tile_stored

@@ -6,8 +6,8 @@ from ..base.nodes cimport (
     EXACT_BIT, FEATURE_MASK, Node, Nodes, flagged_lanes, goes_right, lanes_going_right,
     lanes_needing_lookups,
 )
-from .compact cimport read_split
-from .sides cimport Splits
+from ..trees.compact cimport read_split
+from ..trees.sides cimport Splits
 from .state cimport MAX_LANES, Block, Walk
 from .tiles cimport tile_column
 
