@@ -52,6 +52,9 @@ def make_cases() -> dict[str, tuple[Any, Any, np.ndarray, np.ndarray | None]]:
     classifier, regressor = "RandomForestClassifier", "RandomForestRegressor"
     return {
         "two_classes": (make(classifier, oob_score=True), X, two, None),
+        "no_gaps": (make(classifier), X.drop(columns="gaps"), two, None),
+        "calibrated": (make(classifier, calibrate=True), X, many, None),
+        "label_sets": (make(classifier), X, np.c_[many, (40 * weights).astype(int)], None),
         "many_classes": (make(classifier, min_samples_leaf=3), X, many, None),
         "entropy": (make(classifier, criterion="entropy"), X, many, weights),
         "balanced": (make(classifier, class_weight="balanced"), X, rare, None),
@@ -59,6 +62,7 @@ def make_cases() -> dict[str, tuple[Any, Any, np.ndarray, np.ndarray | None]]:
         "weighted": (make(regressor, max_features=0.5), X, y, weights),
         "subsampled": (make(regressor, replace=False, max_samples=0.5), X, y, weights),
         "outputs": (make(regressor, max_depth=9), X, np.c_[y, y * y], None),
+        "many_targets": (make(regressor), X, y[:, None] + np.outer(weights, range(7)), None),
         "poisson": (make(regressor, criterion="poisson", max_leaf_nodes=300), X, y, None),
         "small_leaves": (make(regressor, criterion="poisson", min_samples_leaf=2), X, y, weights),
         "absolute": (make(regressor, criterion="absolute_error", max_depth=5), X, y, None),
@@ -68,6 +72,8 @@ def make_cases() -> dict[str, tuple[Any, Any, np.ndarray, np.ndarray | None]]:
         "extra_classes": (make("ExtraTreesClassifier"), X, two, None),
         "extra_numbers": (make("ExtraTreesRegressor", bootstrap=True), X, y, weights),
         "quantile": (make("QuantileForestRegressor", min_samples_leaf=5), X, y, None),
+        "survival": (make("RandomSurvivalForest"), X, np.c_[weights > 0.4, y], None),
+        "boosted": (fastforest.BoostedForestClassifier(random_state=0), X[:500], two[:500], None),
     }
 
 
@@ -76,7 +82,7 @@ def answers(model: Any, X: Any) -> dict[str, np.ndarray]:
     for method in ("predict", "predict_proba", "predict_quantiles"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(X)
-    return found
+    return {name: np.hstack(each) if type(each) is list else each for name, each in found.items()}
 
 
 def main(folder: Path, reference: Path | None = None) -> None:

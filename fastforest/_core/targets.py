@@ -21,6 +21,8 @@ class Target:
     task: ClassVar[str]
     score_name: ClassVar[str]
     is_supervised: ClassVar[bool] = True
+    gain_name: ClassVar[str] = "drop in impurity"
+    """What the default importances are shares of."""
     has_squared_error: ClassVar[bool] = True
     """Whether predictions estimate what `read` gives. If not, importances are drops in `score`."""
 

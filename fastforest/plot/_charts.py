@@ -25,8 +25,8 @@ from fastforest.plot._canvas import (
 
 UNIT_SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 IMPORTANCE_LABELS = {
-    "impurity": "Share of the drop in impurity",
-    "corrected": "Share of the drop in impurity, corrected",
+    "impurity": "Share of the {}",
+    "corrected": "Share of the {}, corrected",
     "permutation": "Rise in out-of-bag error when permuted",
 }
 SCORE_LABEL = "Loss of out-of-bag score when permuted"
@@ -68,7 +68,7 @@ def importances(
         fitted = as_fitted(source)
         fitted.recipe.require_target("A plot of importances")
         names, means, errors = list(fitted.schema.labels), source.feature_importances_, None
-        label = IMPORTANCE_LABELS[fitted.recipe.importance]
+        label = IMPORTANCE_LABELS[fitted.recipe.importance].format(fitted.target.gain_name)
         if fitted.recipe.importance == "permutation" and not fitted.target.has_squared_error:
             label = SCORE_LABEL
     order = np.argsort(-means, kind="stable")[:top]

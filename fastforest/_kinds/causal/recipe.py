@@ -35,6 +35,7 @@ N_MOMENTS = 5
 class Effects(Target):
     task: ClassVar[str] = "causal effects"
     score_name: ClassVar[str] = "R-score"
+    gain_name: ClassVar[str] = "differences in effect"
 
     def read(self, y: Any, n_rows: int) -> tuple[Self, np.ndarray]:
         raise ValueError(
