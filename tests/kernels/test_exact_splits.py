@@ -251,7 +251,18 @@ def test_subtracted_histograms_find_the_best_gain(min_samples_leaf, weighting):
     assert counters["rescanned_rows"]
 
 
-@pytest.mark.parametrize("max_features", [1.0, 0.4])
+def test_noise_stops_the_subtraction_of_histograms():
+    random = np.random.default_rng(0)
+    X, noise = random.normal(size=(20_000, 12)), random.normal(size=20_000)
+    searched = []
+    for y in (noise, X.sum(axis=1) * 10 + noise):
+        with counted() as counters:
+            fastforest.DecisionTreeRegressor(max_depth=4).fit(X, y)
+        searched.append(counters["subtracted"])
+    assert searched[0] == 1 < searched[1]
+
+
+@pytest.mark.parametrize("max_features", [1.0, 0.8])
 @pytest.mark.parametrize("scales", [(1, 1, 1), (1e12, 1e6, 1), (1e100, 1, 1e-100)])
 def test_inherited_sums_grow_the_tree_of_fresh_ones(scales, max_features):
     """Each effect dwarfs the next, so a child's targets hardly differ on its parent's scale."""

@@ -27,7 +27,7 @@ cdef inline int attach(Workspace* work, const TreeState* tree) except -1 nogil:
     cdef const Problem* problem = work.problem
     cdef size_t n_features = problem.coded.n_features, width = problem.width
     cdef size_t size = problem.rules.max_features_per_tree * sizeof(int32_t)
-    work.tree, work.n_kept = tree, 0
+    work.tree, work.n_kept, work.unsubtracted = tree, 0, Range(0, 0)
     work.features = <int32_t*>reserve(&work.buffers.features, 2 * size)
     work.swaps = work.features + problem.rules.max_features_per_tree
     memcpy(work.features, tree.features, size)

@@ -196,7 +196,8 @@ cdef struct Buffers:  # Only the file named beside a buffer reserves it.
 
 cdef struct Counters:  # of what a thread has done, so that tests can tell which code ran
     int64_t nodes[<int>N_PATHS]  # searched by each path
-    int64_t presorted_nodes, two_class_nodes, two_row_nodes, rescanned_rows, merged_rows
+    int64_t presorted_nodes, two_class_nodes, two_row_nodes
+    int64_t reread_keys, rescanned_rows, merged_rows
 
 cdef struct Workspace:  # one for a thread
     const Problem* problem
@@ -214,6 +215,7 @@ cdef struct Workspace:  # one for a thread
     double* amounts  # see `list_amounts` in relabel/limits.pxd
     KeptCells kept[MAX_KEPT]
     int32_t n_kept
+    Range unsubtracted  # rows in which the table's bins proved too coarse
     Counters counters
     Buffers buffers
 

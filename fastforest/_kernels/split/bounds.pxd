@@ -167,6 +167,7 @@ cdef inline int refine_bins(
         start += CHUNK
     sort_items(items, borrow_items(work, found), found)
     work.counters.rescanned_rows += found
+    work.counters.reread_keys += node.size * bins.streamed
     cdef Scan scan
     cdef const double* edge
     open_scan(work, &scan)

@@ -1,5 +1,5 @@
 """Finds a node's best cut: draws its features, and sends each batch down the path that suits it."""
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from ..base.arrays cimport poll
 from ..base.lanes cimport doubles, floats, lowest_bit, padded
@@ -29,7 +29,7 @@ from .many_targets cimport list_deviations, search_many_targets
 from .random_cuts cimport clamp_to_cut, rank_if_coarse
 from .scan cimport search_sorted
 from .sparse cimport expand_keys, list_node, search_sparse
-from .subtraction cimport fill_cells, open_binned, tabulate_cells
+from .subtraction cimport fill_cells, open_binned, review_cost, subtracts, tabulate_cells
 
 cdef enum:
     # All pairs beats a histogram up to this many rows; a quarter more or less changed under 2%.
@@ -104,7 +104,7 @@ cdef inline Path choose_path(const Workspace* work) noexcept nogil:
         return ALL_PAIRS
     if node.criterion != SQUARED or problem.rules.random_cuts or problem.clamps_keys:
         return HISTOGRAM
-    if node.size >= problem.subtracted_rows:
+    if subtracts(work):
         return SUBTRACTED
     if held_features(work) < min(<int32_t>MIN_HELD, problem.rules.max_features):
         return STREAMED
@@ -360,6 +360,7 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
     cdef int32_t wanted = 1 if work.node.takes_any_cut else rules.max_features
     cdef bint any_varies = False
     cdef Draws draws
+    cdef int64_t reread = work.counters.reread_keys, rescanned = work.counters.rescanned_rows
     work.counters.nodes[<int>path] += 1
     work.counters.two_row_nodes += work.node.takes_any_cut
     open_draws(work, &draws)
@@ -379,6 +380,10 @@ cdef inline int find_best_cut(Workspace* work) except -1 nogil:
         draw_batch(work, &draws, max(1, min(limit, wanted - draws.count)))
         any_varies |= search_draws(work, path, &draws)
     close_draws(work, &draws)
+    if path == SUBTRACTED:
+        review_cost(
+            work, work.counters.reread_keys - reread, work.counters.rescanned_rows - rescanned
+        )
     if work.tree.n_decisive and draws.count < rules.max_features_per_tree:
         search_decisive(work, path, &draws)
     return work.best.gain >= 0

@@ -2,29 +2,30 @@
 
 A cell holds the weight, the rows, and the weighted sums of the target and of its square. Those can
 be moved to any centre, so each node bounds its bins' rises by itself; see bounds.pxd. It fits
-regression trees of depth 8 1.2 to 2.3x as fast.
+the open regression tables 1.2 to 2.3x as fast at depth 8.
 """
 from cpython.pythread cimport WAIT_LOCK, PyThread_acquire_lock, PyThread_release_lock
-from libc.stdint cimport INT32_MAX, int32_t, uint16_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from ..base.arrays cimport poll
 from ..base.lanes cimport BATCH, WIDE_LANES, add_quad, all_doubles, doubles, prefetch, set_quad
 from ..base.memory cimport reserve
 from ..encoding.bins cimport (
-    CELL_ENTRIES, MAX_BINNED_COLUMNS, bin_table, most_cells, most_column_bins,
+    CELL_ENTRIES, MAX_BINNED_COLUMNS, MIN_COLUMN_BINS, bin_table, most_cells, most_column_bins,
 )
 from ..encoding.ranks cimport BinnedColumn, Bundle, Coded, TableBins
 from ..node.state cimport (
-    MAX_KEPT, ROWS, SQUARED, SUMS, WEIGHT, Candidate, KeptCells, NodeStats, Problem, Row, Workspace,
-    drawn_weight,
+    MAX_KEPT, ROWS, SQUARED, SUMS, WEIGHT, Candidate, KeptCells, NodeStats, Problem, Range, Row,
+    Workspace, drawn_weight,
 )
 from .filling cimport CHUNK
 from .histogram cimport BIN_STEP, Histograms, accumulate_cells
 
 cdef enum:
     MIN_ROWS = 128
-    DRAWN_SHARE = 4  # of the columns, at least
+    WIDE_CELLS = 3600  # at the fewest bins; 40 columns of many values gained nothing
+    DRAWN_PERCENT = 75  # of the columns, at least
     # Sums are kept while a node's spread and weight are at least these shares of their first.
     SPREAD_SHARE = 1 << 6
     WEIGHT_SHARE = 1 << 10
@@ -39,14 +40,33 @@ cdef inline int32_t subtracted_rows(const Problem* problem) noexcept nogil:
         coded.has_columns and problem.labels == NULL and problem.width == 1
         and problem.rules.criterion == SQUARED and not problem.rules.random_cuts
         and problem.relabeler == NULL
-        and coded.n_features <= min(<int32_t>MAX_BINNED_COLUMNS, DRAWN_SHARE * n_drawn)
+        and coded.n_features <= MAX_BINNED_COLUMNS
+        and DRAWN_PERCENT * coded.n_features <= 100 * n_drawn
     ):
         return INT32_MAX
     for index in range(coded.n_features):
         n_numeric += coded.features[index].first_code < 0
-    if 2 * n_numeric < coded.n_features:
+    if 2 * n_numeric < coded.n_features or most_cells(coded, MIN_COLUMN_BINS) > WIDE_CELLS:
         return INT32_MAX
     return max(<int32_t>MIN_ROWS, most_cells(coded, most_column_bins(coded)) // n_numeric)
+
+
+cdef inline bint subtracts(const Workspace* work) noexcept nogil:
+    return work.node.size >= work.problem.subtracted_rows and not (
+        work.unsubtracted.start <= work.node.start < work.unsubtracted.stop
+    )
+
+
+cdef inline void review_cost(Workspace* work, int64_t reread, int64_t rescanned) noexcept nogil:
+    """Gives the node's branch to the other paths if this one has cost nearly as much as they do.
+
+    That happens where gains are mostly noise, so that coarse bins rule few cuts out. Costs are in
+    keys of an ordinary histogram.
+    """
+    cdef double size = work.node.size
+    cdef double cost = 0.4 * work.problem.coded.bins.n_bundles * size + 0.7 * reread + 8 * rescanned
+    if cost > 0.8 * (work.problem.rules.max_features + 3) * size and work.problem.subtracted_rows:
+        work.unsubtracted = Range(work.node.start, work.node.start + work.node.size)
 
 
 cdef inline void add_rows(
@@ -123,13 +143,13 @@ cdef inline int fill_cells(Workspace* work) except -1 nogil:
         node.origins[0] + node.centres[0] / node.scale, node.scale, node.weight,
     )
     work.n_kept += 1
-    cdef bint subtracts = is_precise and own != outer and (
+    cdef bint is_shared = is_precise and own != outer and (
         start == outer.start or stop == outer.stop
     )
-    if subtracts:
+    if is_shared:
         own.centre, own.scale = outer.centre, outer.scale
     add_range(work, own, start, stop, 1)
-    if subtracts:
+    if is_shared:
         for i in range(size // WIDE_LANES):
             (<doubles*>outer.cells)[i] -= (<doubles*>own.cells)[i]
         if start == outer.start:
