@@ -76,7 +76,8 @@ def test_the_docs_show_each_published_table_once_and_as_it_is() -> None:
         for path in harness.ROOT.glob(pattern):
             page = path.read_text(encoding="utf-8")
             assert fill_markers(page, blocks, path.name) == page, "run python -m benchmarks.report"
-            shown += OPENING_MARKER.findall(page)
+            if pattern != "README.md":  # which may repeat the headline figures
+                shown += OPENING_MARKER.findall(page)
     assert len(shown) == len(set(shown))
     assert blocks.keys() & results.keys() <= set(shown)
 

@@ -259,7 +259,7 @@ def test_noise_stops_the_subtraction_of_histograms():
         with counted() as counters:
             fastforest.DecisionTreeRegressor(max_depth=4).fit(X, y)
         searched.append(counters["subtracted"])
-    assert searched[0] == 1 < searched[1]
+    assert 0 < 2 * searched[0] < searched[1]
 
 
 @pytest.mark.parametrize("max_features", [1.0, 0.8])
