@@ -119,4 +119,9 @@ def _start(work: Callable[[], None], cancel: Cancel) -> tuple[threading.Thread, 
         thread.start()
     except (OSError, RuntimeError) as error:
         raise MemoryError(f"There is no room to start a thread: {error}") from error
+    except BaseException:  # Ctrl-C while `start` waits: the thread may run all the same
+        cancel.set()
+        if thread in threading.enumerate() and running.acquire(timeout=1):
+            thread.join()
+        raise
     return thread, running
